@@ -1,0 +1,49 @@
+"""The whole line of language models on one training step.
+
+Names load on first use, so that importing the package is instant and changes nothing.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lm_zoo.config import Config
+    from lm_zoo.configs import load_config
+    from lm_zoo.errors import DivergedError, StoppedError, UserError
+    from lm_zoo.language_model import LanguageModel, load
+    from lm_zoo.registry import register
+    from lm_zoo.training.preparation import prepare
+    from lm_zoo.training.run import train
+
+__version__ = "0.1.0"
+__all__ = [
+    "Config",
+    "DivergedError",
+    "LanguageModel",
+    "StoppedError",
+    "UserError",
+    "load",
+    "load_config",
+    "prepare",
+    "register",
+    "train",
+]
+
+_HOMES = {
+    "Config": "config",
+    "DivergedError": "errors",
+    "LanguageModel": "language_model",
+    "StoppedError": "errors",
+    "UserError": "errors",
+    "load": "language_model",
+    "load_config": "configs",
+    "prepare": "training.preparation",
+    "register": "registry",
+    "train": "training.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lm_zoo' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"lm_zoo.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from lm_zoo.cli.main import main
+
+main()

@@ -1,0 +1,87 @@
+"""Flags that commands share, and the `--config.a.b=value` overrides beside them."""
+
+import dataclasses
+from typing import TYPE_CHECKING
+
+from absl import flags
+
+from lm_zoo import fields
+from lm_zoo.cli import process
+from lm_zoo.config import Config
+from lm_zoo.configs import load_config
+from lm_zoo.data.config import DataConfig
+from lm_zoo.errors import UserError, require, suggestion
+
+if TYPE_CHECKING:
+    from lm_zoo.language_model import LanguageModel
+
+Overrides = dict[str, str]
+_READING_FIELDS = ("data.document", "data.column", "data.quoted", "data.encoding")
+
+
+def parse(arguments: list[str], values: flags.FlagValues) -> Overrides:
+    """Fills `values`, and returns the overrides."""
+    overrides, others, remaining = {}, [], list(arguments)
+    while remaining:
+        argument = remaining.pop(0)
+        if not argument.startswith("--config.") or "config" not in values:
+            others.append(argument)
+            continue
+        name, equals, value = argument.removeprefix("--config.").partition("=")
+        if not equals:
+            has_value = remaining and not remaining[0].startswith("--")
+            value = remaining.pop(0) if has_value else "true"
+        overrides[name] = value
+    try:
+        stray = values(["lm-zoo", *others])[1:]
+    except flags.UnrecognizedFlagError as error:
+        known = [f"--{name}" for name in values]
+        if "config" in values:
+            known += [f"--config.{name}" for name in fields.flatten(Config())]
+        name = f"--{error.flagname}"
+        raise UserError(f"{name} is not a flag here; {suggestion(name, known)}") from None
+    except flags.Error as error:
+        raise UserError(f"{error}; see --help") from None
+    require(not stray, f"{' '.join(stray[:1])} belongs to no flag; quote globs and prompts")
+    return overrides
+
+
+def define_config(values: flags.FlagValues) -> None:
+    about = "A name from `list`, or a file. Set any field with --config.a.b=value."
+    flags.DEFINE_string("config", None, about, flag_values=values)
+
+
+def config_from(values: flags.FlagValues, overrides: Overrides) -> Config:
+    require(values.config, "--config is missing; `lm-zoo list` shows the choices")
+    return load_config(values.config, overrides, from_text=True)
+
+
+def define_model(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("model", None, "A workdir.", flag_values=values)
+    flags.DEFINE_integer("step", None, "A checkpoint other than the newest.", flag_values=values)
+    flags.DEFINE_string("dtype", "auto", "bfloat16, float32 or auto.", flag_values=values)
+    about = "The file that registers the model's own modules, if it has any."
+    flags.DEFINE_string("config", None, about, flag_values=values)
+
+
+def model_from(values: flags.FlagValues, overrides: Overrides) -> "LanguageModel":
+    require(values.model, "--model is missing; give a workdir that `train` made")
+    for name in overrides:
+        require(
+            name in _READING_FIELDS,
+            f"--config.{name} cannot change a trained model; only {', '.join(_READING_FIELDS)} "
+            "apply here, to --data",
+        )
+    process.tune_for_jax()
+    from lm_zoo.language_model import load
+
+    return load(values.model, dtype=values.dtype, config=values.config, step=values.step)
+
+
+def reading_from(base: DataConfig, overrides: Overrides) -> DataConfig:
+    """How to read --data: as `base` says, but for the overrides."""
+    config = Config(data=dataclasses.replace(base))
+    fields.assign(config, overrides, from_text=True)
+    fields.check(config)
+    config.data.resolve()
+    return config.data

@@ -1,0 +1,74 @@
+"""Picks the command, parses its flags, and turns known failures into one line and a status."""
+
+import importlib
+import json
+import os
+import sys
+from typing import NoReturn
+
+from absl import flags
+
+import lm_zoo
+from lm_zoo.cli import process
+from lm_zoo.cli.arguments import parse
+from lm_zoo.errors import UserError, ZooError, suggestion
+
+COMMANDS = ("list", "prepare", "train", "eval", "generate")
+
+
+def main() -> NoReturn:
+    process.log_to_stderr()
+    try:
+        _dispatch(sys.argv[1:])
+        sys.stdout.flush()
+    except ZooError as error:
+        _fail(error, error.exit_status)
+    except BrokenPipeError:  # whoever read the output has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except OSError as error:
+        _fail(error, UserError.exit_status if error.filename else ZooError.exit_status)
+    except KeyboardInterrupt:
+        _fail("interrupted", 130)
+    sys.exit(0)
+
+
+def _dispatch(arguments: list[str]) -> None:
+    name, *rest = arguments or ["--help"]
+    if name in ("--help", "-h", "help"):
+        print(_overview())
+        return
+    if name == "--version":
+        print(f"lm-zoo {lm_zoo.__version__}")
+        return
+    if name not in COMMANDS:
+        raise UserError(f"{name} is not a command; {suggestion(name, COMMANDS)}")
+
+    command = importlib.import_module(f"lm_zoo.cli.{name}")
+    values = flags.FlagValues()
+    command.define_flags(values)
+    flags.DEFINE_bool("json", False, "Print one JSON object.", flag_values=values)
+    if "--help" in rest or "-h" in rest:
+        print(command.__doc__)
+        print("\n".join(f"  --{flag:<12} {_explain(values[flag])}" for flag in values))
+        return
+    result = command.run(values, parse(rest, values))
+    if values.json:
+        print(json.dumps(result))
+
+
+def _explain(flag: flags.Flag) -> str:
+    return flag.help + (f" Default: {flag.default}." if flag.default else "")
+
+
+def _overview() -> str:
+    lines = ["usage: lm-zoo COMMAND [--flag=value ...]", ""]
+    for name in COMMANDS:
+        summary = str(importlib.import_module(f"lm_zoo.cli.{name}").__doc__).splitlines()[0]
+        lines.append(f"  {name:<9} {summary}")
+    return "\n".join([*lines, "", "`lm-zoo COMMAND --help` shows a command's flags."])
+
+
+def _fail(error: object, status: int) -> NoReturn:
+    print(f"lm-zoo: {' '.join(str(error).splitlines())}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,45 @@
+"""Settings of the whole process. The command makes them; the library never does."""
+
+import ctypes
+import logging
+import os
+import platform
+import sys
+
+from lm_zoo.storage import cache_home
+
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -2, -4, -8
+
+
+class _CurrentStderr(logging.Handler):
+    """Looks stderr up for each line, because a progress bar stands in for it while it shows."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + record.getMessage(), file=sys.stderr, flush=True)
+
+
+def log_to_stderr() -> None:
+    logger = logging.getLogger("lm_zoo")
+    logger.addHandler(_CurrentStderr())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    # Orbax logs the stack of each failure that we then report in one line.
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
+
+
+def tune_for_jax() -> None:
+    """Keeps compiled programs on disk, and freed memory at hand. Call before importing JAX."""
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_home() / "compiled"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.3")
+    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**32))
+    keep_freed_memory()
+
+
+def keep_freed_memory() -> None:
+    """By default glibc returns large buffers after each step, and page faults then dominate."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, -1)
+        mallopt(_M_TOP_PAD, 2**26)

@@ -1,0 +1,68 @@
+"""Trains a model in a workdir; run again, it resumes.
+
+lm-zoo train --config=quickstart --workdir=runs/quickstart --config.steps=1000
+"""
+
+import os
+import shlex
+from typing import Any
+
+from absl import flags
+
+from lm_zoo.cli import process
+from lm_zoo.cli.arguments import Overrides, config_from, define_config
+from lm_zoo.configs import shipped_names
+from lm_zoo.errors import require
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    define_config(values)
+    flags.DEFINE_string("workdir", None, "A new folder, or this run's own.", flag_values=values)
+
+
+def run(values: flags.FlagValues, overrides: Overrides) -> dict[str, Any]:
+    process.tune_for_jax()  # first, because a user's config file may import JAX
+    config = config_from(values, overrides).resolve()
+    require(values.workdir, "--workdir is missing; name a new folder for the run")
+    from lm_zoo.training.run import train
+
+    result = dict(train(config, values.workdir))
+    if "valid_loss" not in result:  # it stopped early, as `stop_at` asked
+        return result
+    if not values.json:
+        print(f"Validation loss after {result['step']} steps: {result['valid_loss']:.4f}")
+    if config.sample_tokens:
+        result["sample"] = _sample(values.workdir, config.sample_tokens)
+        if not values.json:
+            print(f"\nA sample:\n{result['sample']}\n\nWhat to try next:\n{_next_steps(values)}")
+    return result
+
+
+def _sample(workdir: str, max_tokens: int) -> str:
+    """Continues the first words of the validation text."""
+    from lm_zoo.language_model import load
+
+    model = load(workdir)
+    opening = next(model.validation_split().pieces()).content
+    prompt = (
+        opening.strip()[: min(20, model.config.seq_len // 8)] if isinstance(opening, str) else ""
+    )
+    prompt = prompt.rsplit(maxsplit=1)[0] if prompt else ""
+    max_tokens = min(max_tokens, model.config.seq_len - len(model.encode_prompt(prompt)) + 1)
+    return prompt + model.generate(prompt, max_tokens=max_tokens, temperature=0.8, top_k=50)
+
+
+def _next_steps(values: flags.FlagValues) -> str:
+    program = os.environ.get("LM_ZOO_PROGRAM", "lm-zoo")
+    config = f"--config={shlex.quote(values.config)}"
+    model = f"--model={shlex.quote(values.workdir)}"
+    if values.config not in shipped_names():
+        model += f" {config}"
+    commands = (
+        f"generate {model} --prompt=The",
+        f"eval {model} --task=perplexity",
+        f"train {config} --workdir=runs/books --config.data.train=my_books/",
+        f"train {config} --workdir=runs/longer --config.steps=5000",
+        "list",
+    )
+    return "\n".join(f"  {program} {command}" for command in commands)

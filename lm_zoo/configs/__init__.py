@@ -1,0 +1,53 @@
+"""Finds and runs config files. The shipped ones import as `lm_zoo.configs.FAMILY.NAME`."""
+
+import copy
+import importlib.util
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lm_zoo import fields
+from lm_zoo.config import DURATIONS, Config
+from lm_zoo.errors import UserError, require, suggestion
+
+_HERE = Path(__file__).parent
+# A wheel holds the shipped configs in this package; a checkout, at its top.
+FOLDER = _HERE if (_HERE / "quickstart.py").exists() else _HERE.parent.parent / "configs"
+__path__ = [str(FOLDER)]
+
+ConfigLike = Config | str | os.PathLike[str]
+
+
+def shipped_names() -> list[str]:
+    files = (path.relative_to(FOLDER) for path in FOLDER.rglob("*.py"))
+    return sorted(str(path.with_suffix("")) for path in files if not path.name.startswith("_"))
+
+
+def load_config(
+    config: ConfigLike, overrides: Mapping[str, Any] | None = None, *, from_text: bool = False
+) -> Config:
+    """A config by name (`gpt2/small`) or path, with `overrides` such as {"model.layers": 6}."""
+    loaded = copy.deepcopy(config) if isinstance(config, Config) else _run_file(os.fspath(config))
+    durations = [name for name in DURATIONS if name in (overrides or {})]
+    require(len(durations) < 2, f"{' and '.join(durations)} each set the run's length; give one")
+    fields.assign(loaded, overrides or {}, from_text=from_text)
+    return loaded
+
+
+def _run_file(name: str) -> Config:
+    known = shipped_names()
+    path = FOLDER / f"{name}.py" if name in known else Path(name).expanduser()
+    module_name = "lm_zoo_config_" + path.stem.replace(".", "_")
+    spec = importlib.util.spec_from_file_location(module_name, path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise UserError(
+            f"{name} is neither a config's name nor a .py file; {suggestion(name, known)}"
+        )
+    module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    config = module.get_config() if hasattr(module, "get_config") else None
+    if not isinstance(config, Config):
+        raise UserError(f"{path} must define get_config(), returning an lm_zoo.Config")
+    return config

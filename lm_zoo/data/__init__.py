@@ -1,0 +1,1 @@
+"""Sources, tokenizers, the token cache and batches."""

@@ -1,0 +1,57 @@
+"""Where the text is, and how it becomes tokens."""
+
+import dataclasses
+from typing import Literal
+
+from lm_zoo.errors import UserError, require
+
+BUILTIN_TEXT = "builtin:python"
+
+
+@dataclasses.dataclass(slots=True)
+class DataConfig:
+    train: str | list[str] = BUILTIN_TEXT
+    valid: str | list[str] | None = None  # None holds out a slice of `train`
+    document: Literal["whole", "line", "paragraph"] = "whole"  # of each file or row
+    column: str = "text"
+    quoted: bool = True  # whether " quotes a cell in a CSV or TSV file
+    encoding: str = "utf-8"
+    attend_across_documents: bool = True
+    cache: str | None = None  # None is $LM_ZOO_CACHE, or ~/.cache/lm-zoo
+
+    def resolve(self) -> None:
+        require(self.train, "data.train is empty; give a file, a folder or a glob")
+        try:
+            "a".encode(self.encoding)
+        except LookupError:
+            raise UserError(
+                f"data.encoding {self.encoding!r} is unknown; try utf-8, utf-16, gb18030 or cp1252"
+            ) from None
+
+
+@dataclasses.dataclass(slots=True)
+class TokenizerConfig:
+    kind: Literal["bpe", "wordpiece", "words", "characters"] = "bpe"
+    vocab_size: int = 0  # at most; 0 is 8,192 for subwords, and no limit otherwise
+    lowercase: bool = False
+    sample_characters: int = 2**25  # the most text that subwords are learned from
+    pretrained: str | None = None  # hf:NAME, a folder or a tokenizer.json, in place of training
+    end_token: str | None = None  # what separates documents, if `pretrained` names it unusually
+
+    def resolve(self) -> None:
+        if self.pretrained:
+            require(
+                (self.kind, self.vocab_size, self.lowercase) == ("bpe", 0, False),
+                f"tokenizer.pretrained ({self.pretrained}) fixes kind, vocab_size and lowercase; "
+                "to train a tokenizer instead, add --config.tokenizer.pretrained=None",
+            )
+            return
+        require(not self.end_token, "tokenizer.end_token applies only to tokenizer.pretrained")
+        require(self.sample_characters >= 2**17, "tokenizer.sample_characters is under 131072")
+        if self.kind in ("bpe", "wordpiece"):
+            self.vocab_size = self.vocab_size or 8192
+        least = 257 if self.kind == "bpe" else 3
+        require(
+            not 0 < self.vocab_size < least,
+            f"tokenizer.vocab_size must be at least {least} for {self.kind}",
+        )

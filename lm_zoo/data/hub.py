@@ -1,0 +1,47 @@
+"""Files from the Hugging Face hub, through its client and its cache."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from lm_zoo.errors import UserError, require
+
+
+def fetch_dataset(source: str) -> tuple[Path, str]:
+    """Downloads hf://datasets/OWNER/NAME[@REVISION]/GLOB; gives the folder and the glob."""
+    from huggingface_hub import snapshot_download
+
+    fields = source.removeprefix("hf://").split("/", 3)
+    require(
+        len(fields) == 4 and fields[0] == "datasets" and fields[3],
+        f"{source} must read hf://datasets/OWNER/NAME/GLOB, with a glob such as data/*.parquet",
+    )
+    _, owner, name, pattern = fields
+    name, _, revision = name.partition("@")
+    wanted = pattern.replace("**/", "*").rstrip("/")  # the hub's * crosses folders
+    with _naming_errors(source):
+        folder = snapshot_download(
+            f"{owner}/{name}",
+            repo_type="dataset",
+            revision=revision or None,
+            allow_patterns=[wanted, f"{wanted}/*"],
+        )
+    return Path(folder), pattern
+
+
+def fetch_model_file(name: str, filename: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    with _naming_errors(f"{filename} of hf:{name}"):
+        return Path(hf_hub_download(name, filename))
+
+
+@contextlib.contextmanager
+def _naming_errors(what: str) -> Iterator[None]:
+    from huggingface_hub.errors import EntryNotFoundError
+
+    try:
+        yield
+    except (OSError, ValueError, EntryNotFoundError) as error:
+        cause = " ".join(str(error).split())[:300]
+        raise UserError(f"cannot fetch {what}; check its name and your access: {cause}") from None

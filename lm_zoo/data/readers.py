@@ -1,0 +1,166 @@
+"""One file to its records: the file's whole text, or a text for each row of a table."""
+
+import contextlib
+import csv
+import io
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from lm_zoo.data.config import DataConfig
+from lm_zoo.errors import UserError, require
+
+Record = str | IO[str] | np.ndarray  # a row's text, a file's text, or ready tokens
+
+COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd"}
+SEPARATORS = {".csv": ",;\t|", ".tsv": "\t,;|"}
+JSON_LINES = {".jsonl", ".ndjson", ".json"}
+LLMC_MAGIC, LLMC_HEADER_BYTES = 20240520, 1024
+
+
+def file_format(path: Path) -> tuple[str, str | None]:
+    """The suffix that says how to read a file, and its compression."""
+    name = Path(path.name.lower())
+    compression = COMPRESSIONS.get(name.suffix)
+    return (Path(name.stem) if compression else name).suffix, compression
+
+
+def read_records(path: Path, config: DataConfig) -> Iterator[Record]:
+    suffix, compression = file_format(path)
+    if suffix in (".bin", ".parquet"):
+        require(not compression, f"{path} is read by position, so decompress it first")
+        yield from _token_shard(path) if suffix == ".bin" else _parquet_rows(path, config.column)
+        return
+    with _open_text(path, compression, config.encoding) as file:
+        if suffix in JSON_LINES:
+            yield from _json_rows(file, path, config.column)
+        elif suffix in SEPARATORS:
+            yield from _table_rows(file, path, SEPARATORS[suffix], config)
+        else:
+            yield file
+
+
+@contextlib.contextmanager
+def naming_errors(name: str, config: DataConfig) -> Iterator[None]:
+    """Turns a failure to read or decode into a message that names the file."""
+    try:
+        yield
+    except UnicodeError as error:
+        raise UserError(
+            f"{name} is not {config.encoding} text ({getattr(error, 'reason', error)}); set "
+            "--config.data.encoding (utf-16, gb18030, cp1252, ...), or leave it out with a glob"
+        ) from None
+    except OSError as error:
+        raise UserError(f"{name} cannot be read: {error}; replace it or leave it out") from None
+
+
+def text_of(row: Mapping[str, Any], column: str, where: str) -> str:
+    value = row[column if column in row else _find_column(row, column, where)]
+    if isinstance(value, bytes):
+        value = value.decode()
+    if not isinstance(value, str | None):
+        raise UserError(
+            f"{where}: {column!r} holds {type(value).__name__}, not text; "
+            "name another column with --config.data.column"
+        )
+    return (value or "").replace("\r\n", "\n")
+
+
+def _matching(names: Iterable[str], column: str) -> list[str]:
+    return [name for name in names if name.strip().casefold() == column.casefold()]
+
+
+def _find_column(names: Iterable[str], column: str, where: str) -> str:
+    matches = _matching(names, column)
+    require(len(matches) < 2, f"{where} has {len(matches)} columns named {column!r}; rename one")
+    require(
+        matches,
+        f"{where} has no column {column!r}, only {str(list(names))[:200]}; name one with "
+        "--config.data.column, or remove any title above the header",
+    )
+    return matches[0]
+
+
+def _open_text(path: Path, compression: str | None, encoding: str) -> IO[str]:
+    # UTF-16 and UTF-32 drop their own byte order mark.
+    encoding = "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding
+    if compression is None:
+        return path.open(encoding=encoding)
+    import pyarrow
+
+    return io.TextIOWrapper(pyarrow.input_stream(str(path), compression), encoding)
+
+
+def _json_rows(file: IO[str], path: Path, column: str) -> Iterator[str]:
+    for number, line in enumerate(file, 1):
+        if line.isspace():
+            continue
+        where = f"{path} line {number}"
+        try:
+            row = json.loads(line)
+        except ValueError as error:
+            raise UserError(f"{where} is not JSON ({error}); give one object a line") from None
+        require(isinstance(row, dict), f"{where} is not a JSON object; give one object a line")
+        text = text_of(row, column, where)
+        try:
+            text.encode()
+        except UnicodeError:
+            raise UserError(f"{where} holds half of a \\u surrogate pair; mend it") from None
+        yield text
+
+
+def _table_rows(file: IO[str], path: Path, separators: str, config: DataConfig) -> Iterator[str]:
+    csv.field_size_limit(2**31 - 1)
+    quoting: Any = csv.QUOTE_MINIMAL if config.quoted else csv.QUOTE_NONE
+    lines = ((n, line) for n, line in enumerate(file, 1) if line.strip(separators + " \n"))
+    header_number, header_line = next(lines, (0, ""))
+    if not header_line:
+        return
+    headers = {s: next(csv.reader([header_line], delimiter=s, quoting=quoting)) for s in separators}
+    separator = next((s for s in headers if _matching(headers[s], config.column)), separators[0])
+    header = headers[separator]
+    index = header.index(_find_column(header, config.column, f"{path} line {header_number}"))
+
+    rows = csv.reader(file, delimiter=separator, quoting=quoting, strict=True)
+    try:
+        for row in rows:
+            if any(map(str.strip, row)):
+                if len(row) <= index or any(row[len(header) :]):
+                    raise csv.Error(f"{len(row)} cells under a header of {len(header)}")
+                yield row[index]
+    except csv.Error as error:
+        raise UserError(
+            f"{path} line {header_number + rows.line_num}: {error}; quote cells that hold "
+            f'{separator!r}, or set --config.data.quoted=false if " is ordinary text here'
+        ) from None
+
+
+def _parquet_rows(path: Path, column: str) -> Iterator[str]:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        with pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as table:
+            name = _find_column(table.schema_arrow.names, column, str(path))
+            for batch in table.iter_batches(batch_size=256, columns=[name], use_threads=False):
+                yield from (text_of(row, name, str(path)) for row in batch.to_pylist())
+    except pyarrow.ArrowInvalid as error:
+        raise UserError(f"{path} is not a whole Parquet file ({error}); replace it") from None
+
+
+def _token_shard(path: Path) -> Iterator[np.ndarray]:
+    """llm.c's format: 256 int32s (magic, version, token count), then uint16 tokens."""
+    header = np.fromfile(path, "<i4", 3).tolist()
+    require(
+        header[:2] == [LLMC_MAGIC, 1] and len(header) == 3,
+        f"{path} is not one of llm.c's GPT-2 token shards; leave it out with a glob",
+    )
+    require(
+        path.stat().st_size == LLMC_HEADER_BYTES + 2 * header[2],
+        f"{path} does not hold the {header[2]:,} tokens that its header counts; replace it",
+    )
+    if header[2]:
+        yield np.asarray(np.memmap(path, "<u2", "r", LLMC_HEADER_BYTES))

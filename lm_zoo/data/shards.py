@@ -1,0 +1,101 @@
+"""The token cache's files: immutable shards, read as one stream and checked on every read.
+
+A shard is its little-endian tokens, then a CRC-32 for each block of 4,096 of them.
+"""
+
+import bisect
+import dataclasses
+import itertools
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from lm_zoo.errors import UserError
+
+BLOCK = 4096
+
+
+@dataclasses.dataclass(frozen=True)
+class Shard:
+    """A manifest's entry."""
+
+    file: str
+    dtype: str
+    tokens: int
+    checksum: int  # of all its tokens; it seeds each block's, which ties the file to this entry
+    largest_id: int
+    text_bytes: int | None  # None where the source held tokens, not text
+    pieces: int
+
+    @property
+    def token_bytes(self) -> int:
+        return self.tokens * np.dtype(self.dtype).itemsize
+
+    def encode(self, tokens: np.ndarray) -> bytes:
+        return tokens.tobytes() + self._block_checksums(tokens)
+
+    def has_its_size(self, folder: Path) -> bool:
+        path = folder / self.file
+        size = self.token_bytes + 4 * -(-self.tokens // BLOCK)
+        return path.is_file() and path.stat().st_size == size
+
+    def is_intact(self, folder: Path) -> bool:
+        return self.has_its_size(folder) and self.read(folder, 0, self.tokens) is not None
+
+    def read(self, folder: Path, start: int, stop: int) -> np.ndarray | None:
+        """None if any block that holds those tokens is damaged."""
+        first, last = start // BLOCK, -(-stop // BLOCK)
+        width = np.dtype(self.dtype).itemsize
+        with (folder / self.file).open("rb") as file:
+            file.seek(first * BLOCK * width)
+            content = file.read((min(last * BLOCK, self.tokens) - first * BLOCK) * width)
+            file.seek(self.token_bytes + 4 * first)
+            checksums = file.read(4 * (last - first))
+        if len(checksums) != 4 * (last - first):
+            return None
+        tokens = np.frombuffer(content, self.dtype)
+        if checksums != self._block_checksums(tokens):
+            return None
+        return tokens[start - first * BLOCK : stop - first * BLOCK]
+
+    def _block_checksums(self, tokens: np.ndarray) -> bytes:
+        blocks = (tokens[start : start + BLOCK].data for start in range(0, len(tokens), BLOCK))
+        return np.array([zlib.crc32(block, self.checksum) for block in blocks], "<u4").tobytes()
+
+
+class TokenStream:
+    def __init__(self, folder: Path, shards: list[Shard]) -> None:
+        self.folder, self.shards = folder, shards
+        self._starts = [0, *itertools.accumulate(shard.tokens for shard in shards)]
+        for shard in shards:
+            if not shard.has_its_size(folder):
+                raise self._damaged(shard)
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    @property
+    def largest_id(self) -> int:
+        return max(shard.largest_id for shard in self.shards)
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        """Past its end the stream begins again."""
+        out = np.empty(stop - start, np.int32)
+        filled = 0
+        while filled < len(out):
+            position = (start + filled) % len(self)
+            index = bisect.bisect_right(self._starts, position) - 1
+            shard, offset = self.shards[index], position - self._starts[index]
+            tokens = shard.read(self.folder, offset, min(shard.tokens, offset + len(out) - filled))
+            if tokens is None:
+                raise self._damaged(shard)
+            out[filled : filled + len(tokens)] = tokens
+            filled += len(tokens)
+        return out
+
+    def _damaged(self, shard: Shard) -> UserError:
+        return UserError(
+            f"the token cache {self.folder} is damaged in {shard.file}; "
+            "`lm-zoo prepare` with the same config mends it"
+        )

@@ -1,0 +1,175 @@
+"""From what a user names as data to the parts that hold it: files, or ranges of a data set."""
+
+import dataclasses
+import functools
+import glob
+import os
+import re
+import sysconfig
+import time
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import xxhash
+
+from lm_zoo.data import hub
+from lm_zoo.data.config import BUILTIN_TEXT, DataConfig
+from lm_zoo.data.documents import Piece, documents, pieces
+from lm_zoo.data.readers import Record, file_format, naming_errors, read_records, text_of
+from lm_zoo.errors import UserError, require
+
+TFDS_ROWS_PER_PART = 50_000
+# Tests hold files in odd encodings, and installed packages differ from one machine to the next.
+_NOT_THE_LIBRARY = {"site-packages", "dist-packages", "test", "tests", "idle_test", "encodings"}
+
+Stamp = list[tuple[int, int, int]]  # each file's size, and when it was modified and changed
+
+
+@dataclasses.dataclass(frozen=True)
+class Part:
+    name: str
+    size: int  # in bytes, as stored
+    records: Callable[[DataConfig], Iterator[Record]]
+    files: tuple[Path, ...]  # what holds its content
+    form: str  # what else, besides those bytes, decides its records
+    stamp: Stamp
+
+    def is_unchanged(self) -> bool:
+        return _stamp(self.files) == self.stamp
+
+    def pieces(self, config: DataConfig) -> Iterator[Piece]:
+        with naming_errors(self.name, config):
+            yield from pieces(self.records(config), config.document)
+
+
+def locate(source: str | list[str]) -> list[Part]:
+    """Fetches what is remote. Parts are in a fixed order: as listed, then by path."""
+    parts = []
+    for name in [source] if isinstance(source, str) else source:
+        if name.startswith("tfds:"):
+            parts += _tfds_parts(name)
+        else:
+            parts += [_file_part(path) for path in _files(name)]
+    return parts
+
+
+def read_texts(source: str, config: DataConfig) -> list[str]:
+    """Short texts such as prompts: each row, and each line of a plain file that is not blank."""
+    texts = []
+    for part in locate(source):
+        with naming_errors(part.name, config):
+            for record in part.records(config):
+                if isinstance(record, np.ndarray):
+                    raise UserError(f"{part.name} holds tokens; give a file of text")
+                if isinstance(record, str):
+                    texts.append(record)
+                else:
+                    unit = "line" if config.document == "whole" else config.document
+                    found = ("".join(blocks) for blocks in documents(record, unit))
+                    texts += [text for text in found if text.strip()]
+    require(texts, f"{source} holds no text")
+    return texts
+
+
+def absolute(source: str | list[str]) -> str | list[str]:
+    """The same source, from any working directory."""
+    if not isinstance(source, str):
+        return [str(absolute(name)) for name in source]
+    remote = source.startswith(("tfds:", "hf://", BUILTIN_TEXT))
+    return source if remote else str(Path(source).expanduser().absolute())
+
+
+def digest(*values: object) -> str:
+    return xxhash.xxh3_128_hexdigest(repr(values).encode())
+
+
+def fingerprint(parts: list[Part], memos: Path) -> str:
+    """A hash of the content, whatever its paths; remembered until a file is touched."""
+    memo = memos / digest([(part.form, part.files, part.stamp) for part in parts])
+    if memo.exists() and len(known := memo.read_text()) == len(digest()):
+        return known
+    # A second write within one tick of the file system's clock would leave the same stamp.
+    settled = all(changed / 1e9 < time.time() - 2 for part in parts for *_, changed in part.stamp)
+    hash_file = functools.cache(_hash_file)
+    found = digest([(part.form, [hash_file(path) for path in part.files]) for part in parts])
+    if settled and os.access(memos, os.W_OK) and all(part.is_unchanged() for part in parts):
+        memo.write_text(found)
+    return found
+
+
+def _stamp(files: Iterable[Path]) -> Stamp:
+    return [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(os.stat, files)]
+
+
+def _hash_file(path: Path) -> str:
+    state = xxhash.xxh3_128()
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            state.update(block)
+    return state.hexdigest()
+
+
+def _file_part(path: Path) -> Part:
+    read = functools.partial(read_records, path)
+    return Part(
+        str(path), path.stat().st_size, read, (path,), repr(file_format(path)), _stamp([path])
+    )
+
+
+def _files(name: str) -> list[Path]:
+    if name == BUILTIN_TEXT:
+        library = _walk(Path(sysconfig.get_path("stdlib")), skip=_NOT_THE_LIBRARY)
+        return [path for path in library if path.suffix == ".py" and path.is_file()]
+    if name.startswith("hf://"):
+        folder, pattern = hub.fetch_dataset(name)
+        pattern = os.path.join(glob.escape(str(folder)), pattern)
+    else:
+        require("://" not in name, f"{name}: data must be a local path, tfds: or hf://datasets/")
+        pattern = os.path.expanduser(name)
+    found = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
+    paths = {
+        file for path in map(Path, found) for file in (_walk(path) if path.is_dir() else [path])
+    }
+    require(paths, f"no file matches {name}; give a file, a folder that holds some, or a glob")
+    for path in paths:
+        require(path.is_file(), f"{path} is not a regular file; replace it or leave it out")
+    return sorted(paths)
+
+
+def _walk(folder: Path, skip: Iterable[str] = ()) -> list[Path]:
+    """Every file below, through links too, but for hidden ones."""
+    paths = []
+    for path in sorted(folder.iterdir()):
+        if not path.name.startswith(".") and path.name not in {"__MACOSX", *skip}:
+            paths += _walk(path, skip) if path.is_dir() else [path]
+    return paths
+
+
+def _tfds_parts(source: str) -> list[Part]:
+    match = re.fullmatch(r"tfds:([^\[]+):([^:\[]+(\[.*)?)", source)  # a slice holds a colon too
+    if not match:
+        raise UserError(f"{source} must read tfds:NAME:SPLIT, such as tfds:lm1b:train")
+    name, split = match[1], match[2]
+    import tensorflow_datasets as tfds
+
+    try:
+        rows = tfds.data_source(name, split=split)
+    except (ValueError, KeyError, AssertionError, NotImplementedError, ImportError) as error:
+        raise UserError(f"{source}: {str(error).strip().splitlines()[0]}") from None
+    files = tuple(sorted(Path(rows.dataset_info.data_dir).glob("*-of-*")))
+    row_bytes = sum(path.stat().st_size for path in files) // max(1, len(rows))
+
+    def read(indices: range, config: DataConfig) -> Iterator[str]:
+        for start in range(0, len(indices), 256):
+            for row in rows.__getitems__(list(indices[start : start + 256])):
+                yield text_of(row, config.column, source)
+
+    everything = range(len(rows))
+    ranges = [everything[i : i + TFDS_ROWS_PER_PART] for i in everything[::TFDS_ROWS_PER_PART]]
+    require(ranges, f"{source} has no rows")
+    stamp = _stamp(files)
+    return [
+        Part(source, row_bytes * len(r), functools.partial(read, r), files, f"{split} {r}", stamp)
+        for r in ranges
+    ]

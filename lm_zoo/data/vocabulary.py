@@ -1,0 +1,134 @@
+"""Trains a tokenizer on the training split. The same text always gives the same tokenizer."""
+
+import collections
+import logging
+from collections.abc import Iterable, Iterator
+
+import tokenizers
+from tokenizers import decoders, models, normalizers, pre_tokenizers, trainers
+
+from lm_zoo.data.config import TokenizerConfig
+from lm_zoo.data.splits import Split
+from lm_zoo.data.tokenizer import END_OF_TEXT, END_OF_WORDS, Tokenizer
+from lm_zoo.errors import UserError, require
+
+log = logging.getLogger(__name__)
+
+UNKNOWN = "<unknown token>"
+SAMPLE_REACH = 64  # a sample is spread over at most this many times its own size
+
+
+def train_tokenizer(split: Split, config: TokenizerConfig) -> Tokenizer:
+    """Words and characters are counted in all of the text; subwords come from a sample."""
+    if config.kind in ("words", "characters"):
+        backend = _count(_texts(split), config)
+    else:
+        sample = _sample(_texts(split), config.sample_characters)
+        log.info("Training a %s tokenizer on %.1fM characters", config.kind, _size(sample) / 1e6)
+        backend = (_train_bpe if config.kind == "bpe" else _train_wordpiece)(sample, config)
+    return Tokenizer(backend)
+
+
+def _train_bpe(sample: list[str], config: TokenizerConfig) -> tokenizers.Tokenizer:
+    backend = tokenizers.Tokenizer(models.BPE())
+    if config.lowercase:
+        backend.normalizer = normalizers.Lowercase()
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)  # GPT-2's rules
+    backend.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=config.vocab_size,
+        special_tokens=[END_OF_TEXT],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    backend.train_from_iterator(sample, trainer)
+    return backend
+
+
+def _train_wordpiece(sample: list[str], config: TokenizerConfig) -> tokenizers.Tokenizer:
+    normalizer = normalizers.BertNormalizer(lowercase=config.lowercase)
+
+    def assemble(vocabulary: dict[str, int]) -> tokenizers.Tokenizer:
+        backend = tokenizers.Tokenizer(models.WordPiece(vocabulary, unk_token="[UNK]"))
+        backend.normalizer, backend.decoder = normalizer, decoders.WordPiece()
+        backend.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+        return backend
+
+    # The trainer numbers ## letters in hash order, and breaks ties by number: number them first.
+    learner = assemble({})
+    letters = set(normalizer.normalize_str("".join(set().union(*sample))))
+    words = (word for letter in sorted(letters) for word in _words(learner, "a" + letter))
+    continuations = sorted({"##" + word[1:] for word in words if len(word) == 2})
+    special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+    trainer = trainers.WordPieceTrainer(
+        vocab_size=config.vocab_size, special_tokens=special + continuations, show_progress=False
+    )
+    learner.train_from_iterator(sample, trainer)
+    vocabulary = learner.get_vocab()
+    require(
+        len(vocabulary) <= config.vocab_size,
+        f"tokenizer.vocab_size must be at least {len(vocabulary)}, for this text's alphabet",
+    )
+    backend = assemble(vocabulary)
+    backend.add_special_tokens(special)
+    return backend
+
+
+def _words(backend: tokenizers.Tokenizer, text: str) -> list[str]:
+    normal = backend.normalizer.normalize_str(text)
+    return [word for word, _ in backend.pre_tokenizer.pre_tokenize_str(normal)]
+
+
+def _count(texts: Iterable[str], config: TokenizerConfig) -> tokenizers.Tokenizer:
+    lowercase = normalizers.Lowercase()
+    counts: collections.Counter[str] = collections.Counter()
+    for text in map(lowercase.normalize_str, texts) if config.lowercase else texts:
+        counts.update(text.split() if config.kind == "words" else text)
+    special = [END_OF_WORDS, UNKNOWN]
+    ranked = special + sorted(counts, key=lambda token: (-counts[token], token))
+    vocabulary = {token: id_ for id_, token in enumerate(ranked[: config.vocab_size or None])}
+    if len(vocabulary) < len(ranked):
+        log.info("The %d rarest %s become %s", len(ranked) - len(vocabulary), config.kind, UNKNOWN)
+
+    if config.kind == "words":
+        backend = tokenizers.Tokenizer(models.WordLevel(vocabulary, unk_token=UNKNOWN))
+        backend.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    else:
+        backend = tokenizers.Tokenizer(models.BPE(vocabulary, merges=[], unk_token=UNKNOWN))
+        backend.decoder = decoders.Fuse()
+    if config.lowercase:
+        backend.normalizer = lowercase
+    backend.add_special_tokens(special)
+    return backend
+
+
+def _texts(split: Split) -> Iterator[str]:
+    content = None
+    for content, _ in split.pieces():
+        if not isinstance(content, str):
+            raise UserError(
+                f"{split.name} holds ready tokens; name the tokenizer that made them, such as "
+                "--config.tokenizer.pretrained=hf:openai-community/gpt2"
+            )
+        yield content
+    require(content, f"{split.name} holds no text")
+
+
+def _sample(texts: Iterable[str], limit: int) -> list[str]:
+    """Evenly spaced texts, with at most `limit` characters in all."""
+    sample: list[str] = []
+    size, stride = 0, 1
+    for index, text in enumerate(texts):
+        if index % stride == 0:
+            if size + len(text) > limit and stride == SAMPLE_REACH:
+                break
+            sample.append(text)
+            size += len(text)
+            if size > limit:
+                sample, stride = sample[::2], 2 * stride
+                size = _size(sample)
+    return sample
+
+
+def _size(texts: list[str]) -> int:
+    return sum(map(len, texts))

@@ -1,0 +1,1 @@
+"""Text from any model that keeps a cache."""

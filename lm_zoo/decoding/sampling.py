@@ -1,0 +1,55 @@
+"""From logits to the next token. Shapes: B batch, V vocabulary."""
+
+import dataclasses
+import math
+
+import jax
+import jax.numpy as jnp
+
+from lm_zoo.errors import require
+
+
+@dataclasses.dataclass(frozen=True)
+class Sampling:
+    """Temperature applies first, then top-k, then top-p. A temperature of 0 is greedy."""
+
+    temperature: float = 1.0
+    top_k: int = 0  # 0 keeps all
+    top_p: float = 1.0
+
+    def __post_init__(self) -> None:
+        require(0 <= self.temperature < math.inf, "temperature must be 0 (greedy) or more")
+        require(self.top_k >= 0, "top_k must be 0 (no limit) or more")
+        require(0 < self.top_p <= 1, "top_p must be above 0 and at most 1")
+
+    def choose(self, logits_BV: jax.Array, keys_B: jax.Array) -> jax.Array:
+        if self.temperature == 0:
+            return logits_BV.argmax(-1)
+        return jax.vmap(jax.random.categorical)(keys_B, self.filter(logits_BV))
+
+    def filter(self, logits_BV: jax.Array) -> jax.Array:
+        """Scaled logits, with -inf for each token that may not be drawn."""
+        logits_BV = (logits_BV - logits_BV.max(-1, keepdims=True)) / self.temperature
+        if 0 < self.top_k < logits_BV.shape[-1]:
+            least_B1 = jax.lax.top_k(logits_BV, self.top_k)[0][:, -1:]
+            logits_BV = jnp.where(logits_BV >= least_B1, logits_BV, -jnp.inf)
+        if self.top_p < 1:
+            chances_BV = jax.nn.softmax(logits_BV)
+            kept_BV = chances_BV >= _nucleus_floor(chances_BV, self.top_p)
+            logits_BV = jnp.where(kept_BV, logits_BV, -jnp.inf)
+        return logits_BV
+
+
+def _nucleus_floor(chances_BV: jax.Array, mass: float) -> jax.Array:
+    """The largest chance such that those from it up hold `mass`.
+
+    Positive floats order as their bits do, so this finds it bit by bit; a sort is far slower.
+    """
+
+    def try_bit(index: jax.Array, bits_B1: jax.Array) -> jax.Array:
+        trial_B1 = bits_B1 | (1 << (29 - index))
+        held_B1 = jnp.where(bits_BV >= trial_B1, chances_BV, 0).sum(-1, keepdims=True)
+        return jnp.where(held_B1 >= mass, trial_B1, bits_B1)
+
+    bits_BV = chances_BV.view(jnp.int32)
+    return jax.lax.fori_loop(0, 30, try_bit, jnp.zeros_like(bits_BV[:, :1])).view(jnp.float32)

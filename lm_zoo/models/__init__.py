@@ -1,0 +1,1 @@
+"""Flax modules: no IO, no sharding, no losses."""

@@ -1,0 +1,35 @@
+"""From a config to a module and its first parameters."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+import lm_zoo.models.gpt  # noqa: F401  (registers the zoo's own models)
+from lm_zoo.hardware import cpu_multiplies_bfloat16
+from lm_zoo.models.config import TransformerConfig
+from lm_zoo.models.kernels import cuda_generation
+from lm_zoo.registry import lookup
+
+
+def choose_dtype(dtype: str) -> str:
+    """Settles `auto`: bfloat16 where the chip has instructions for it."""
+    if dtype != "auto":
+        return dtype
+    if jax.default_backend() == "cpu":
+        return "bfloat16" if cpu_multiplies_bfloat16() else "float32"
+    return "float32" if 0 < cuda_generation() < 8 else "bfloat16"
+
+
+def build_module(config: TransformerConfig, dtype: str) -> nn.Module:
+    lookup("attention", config.attention)  # an unknown one is refused now, not while tracing
+    return lookup("model", config.kind)(config, jnp.dtype(choose_dtype(dtype)))
+
+
+def initial_params(module: nn.Module, key: jax.Array) -> Any:
+    return module.init(key, jnp.zeros((1, 1), jnp.int32))["params"]
+
+
+def parameter_shapes(module: nn.Module) -> Any:
+    return jax.eval_shape(lambda: initial_params(module, jax.random.PRNGKey(0)))

@@ -1,0 +1,158 @@
+"""Softmax attention three ways, and the one function that chooses among them.
+
+Shapes: B batch, T queries, S keys, N heads, K key/value heads, H head size.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+from lm_zoo.models.matmul import matmul
+
+Kernel = Literal["plain", "cudnn", "splash"]
+SPLASH_LANES = 128
+QUERY_BLOCK = 256
+
+
+@dataclasses.dataclass(frozen=True)
+class Visibility:
+    """Which keys a query may see. Query t stands at key `offset + t`."""
+
+    causal: bool = True
+    window: int | None = None
+    query_segments_BT: jax.Array | None = None
+    key_segments_BS: jax.Array | None = None
+    offset: int | jax.Array = 0
+
+    def distances(self, queries: int, keys: int) -> jax.Array:
+        """[T, S]: how far each key lies behind each query."""
+        return self.offset + jnp.arange(queries)[:, None] - jnp.arange(keys)
+
+    def dense(self, queries: int, keys: int) -> jax.Array:
+        """[B or 1, 1, T, S]: True where a query may look."""
+        distances = self.distances(queries, keys)[None]
+        visible = distances >= 0 if self.causal else jnp.ones_like(distances, bool)
+        if self.window is not None:
+            visible &= jnp.abs(distances) < self.window
+        if self.query_segments_BT is not None and self.key_segments_BS is not None:
+            visible &= self.query_segments_BT[:, :, None] == self.key_segments_BS[:, None, :]
+        return visible[:, None]
+
+
+def choose_kernel(
+    dtype: DTypeLike, length: int, head_size: int, dropout: float
+) -> tuple[Kernel, str]:
+    """The kernel for self-attention over `length` tokens, and why."""
+    platform = jax.default_backend()
+    if platform == "cpu":
+        return "plain", "a CPU has no fused kernel"
+    if dropout:
+        return "plain", "fused kernels have no usable dropout; model.attention_dropout=0 is faster"
+    if platform == "tpu":
+        if length % SPLASH_LANES:
+            return "plain", f"splash needs a seq_len that is a multiple of {SPLASH_LANES}"
+        return "splash", "fused"
+    generation = cuda_generation()
+    largest_head = 256 if generation == 9 else 128
+    if generation < 8:
+        return "plain", "cuDNN's kernel needs an NVIDIA GPU from Ampere on"
+    if jnp.dtype(dtype) == jnp.float32:
+        return "plain", "cuDNN's kernel takes no float32; dtype=bfloat16 is faster"
+    if head_size % 8 or head_size > largest_head:
+        return "plain", f"cuDNN needs a head size that is a multiple of 8, up to {largest_head}"
+    if length % 2:
+        return "plain", "cuDNN needs an even seq_len"
+    return "cudnn", "fused"
+
+
+def cuda_generation() -> int:
+    """8 for Ampere, 9 for Hopper; 0 for a GPU that is not NVIDIA's."""
+    major = getattr(jax.devices()[0], "compute_capability", "").partition(".")[0]
+    return int(major) if major.isdigit() else 0
+
+
+def plain_attention(
+    q_BTNH: jax.Array,
+    k_BSKH: jax.Array,
+    v_BSKH: jax.Array,
+    visibility: Visibility,
+    dtype: DTypeLike,
+    *,
+    bias_BNTS: jax.Array | None = None,
+    drop: Callable[[jax.Array], jax.Array] = lambda weights: weights,
+) -> jax.Array:
+    """The definition, for any shape; `bias_BNTS` broadcasts, and is added to the scores."""
+    (_, queries, heads, head_size), (_, keys, kv_heads, _) = q_BTNH.shape, k_BSKH.shape
+    q_BNTH = (q_BTNH * head_size**-0.5).swapaxes(1, 2)
+    k_BNSH, v_BNSH = (x.swapaxes(1, 2).repeat(heads // kv_heads, 1) for x in (k_BSKH, v_BSKH))
+    visible_B1TS = visibility.dense(queries, keys)
+
+    # No query of a causal block sees past the block's end, so those scores are never computed.
+    triangular = visibility.causal and queries == keys and jax.default_backend() == "cpu"
+    block = max(QUERY_BLOCK, -(-queries // 4)) if triangular else queries
+    outputs = []
+    for start in range(0, queries, block):
+        rows, seen = slice(start, start + block), slice(start + block if triangular else keys)
+        scores = matmul(q_BNTH[:, :, rows], k_BNSH[:, :, seen].mT, dtype).astype(jnp.float32)
+        if bias_BNTS is not None:
+            scores += jnp.broadcast_to(bias_BNTS, (*scores.shape[:2], queries, keys))[
+                :, :, rows, seen
+            ]
+        weights = jax.nn.softmax(jnp.where(visible_B1TS[:, :, rows, seen], scores, -1e30))
+        outputs.append(matmul(drop(weights), v_BNSH[:, :, seen], dtype))
+    return jnp.concatenate(outputs, axis=2).swapaxes(1, 2)
+
+
+def cudnn_attention(
+    q_BTNH: jax.Array, k_BTKH: jax.Array, v_BTKH: jax.Array, visibility: Visibility
+) -> jax.Array:
+    """cuDNN knows causal bands; segments and two-sided bands reach it as a dense mask."""
+    length, window = q_BTNH.shape[1], visibility.window
+    dense = visibility.query_segments_BT is not None or (window and not visibility.causal)
+    return jax.nn.dot_product_attention(
+        q_BTNH,
+        k_BTKH,
+        v_BTKH,
+        mask=visibility.dense(length, length) if dense else None,
+        is_causal=visibility.causal,
+        local_window_size=(window - 1, 0) if window and not dense else None,
+        implementation="cudnn",
+    )
+
+
+def splash_attention(
+    q_BTNH: jax.Array,
+    k_BTKH: jax.Array,
+    v_BTKH: jax.Array,
+    visibility: Visibility,
+    *,
+    interpret: bool = False,
+) -> jax.Array:
+    """The TPU kernel; `interpret` runs it on any chip, slowly."""
+    from jax.experimental.pallas.ops.tpu import splash_attention as splash
+
+    _, length, heads, head_size = q_BTNH.shape
+    behind = None if visibility.window is None else visibility.window - 1
+    band = splash.LocalMask((length, length), (behind, 0 if visibility.causal else behind), 0)
+    mask = splash.FullMask((length, length)) if behind is None and not visibility.causal else band
+    block = next(size for size in (512, 256, SPLASH_LANES) if length % size == 0)
+    kernel = splash.make_splash_mha_single_device(
+        splash.MultiHeadMask([mask] * heads),
+        block_sizes=splash.BlockSizes(
+            block_q=block,
+            block_kv=block,
+            block_q_dkv=block,
+            block_kv_dkv=block,
+            use_fused_bwd_kernel=True,
+        ),
+        interpret=interpret,
+    )
+    segments = None
+    if visibility.query_segments_BT is not None and visibility.key_segments_BS is not None:
+        segments = splash.SegmentIds(visibility.query_segments_BT, visibility.key_segments_BS)
+    q, k, v = (x.swapaxes(1, 2) for x in (q_BTNH * head_size**-0.5, k_BTKH, v_BTKH))
+    return jax.vmap(kernel)(q, k, v, segments).swapaxes(1, 2)

@@ -1,0 +1,23 @@
+"""The one table of what each parameter is, by name; its rank would mislead.
+
+Weight decay, Muon and per-role learning rates all read it. A matrix is [..., inputs, outputs].
+"""
+
+from typing import Any, Literal
+
+import jax
+
+Role = Literal["embedding", "head", "matrix", "vector"]
+
+ROLES: dict[str, Role] = {
+    "token_embedding": "embedding",
+    "position_embedding": "embedding",
+    "embedding": "embedding",  # Flax's own name, in a user's module
+    "head": "head",
+    "kernel": "matrix",
+}
+
+
+def roles(params: Any) -> Any:
+    """The tree of `params` with a role for each leaf; gains, biases and mixes are vectors."""
+    return jax.tree.map_with_path(lambda path, _: ROLES.get(path[-1].key, "vector"), params)

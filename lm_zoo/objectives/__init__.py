@@ -1,0 +1,1 @@
+"""What is learned: how an example is made, and its loss."""

@@ -1,0 +1,1 @@
+"""Counting the work that a model does."""

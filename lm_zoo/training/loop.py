@@ -1,0 +1,160 @@
+"""The one loop: step, log, evaluate, save, and stop when told to."""
+
+import contextlib
+import logging
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+from lm_zoo.config import Config
+from lm_zoo.data.corpus import Corpus
+from lm_zoo.errors import DivergedError, StoppedError
+from lm_zoo.objectives.objective import Terms
+from lm_zoo.progress import Report, progress_bar
+from lm_zoo.scaling.accounting import flops_per_token, utilisation
+from lm_zoo.training.checkpoints import CheckpointWriter, saved_steps
+from lm_zoo.training.metrics import Line, MetricsLog
+from lm_zoo.training.trainer import Trainer
+from lm_zoo.training.workdir import Workdir
+
+log = logging.getLogger(__name__)
+
+
+class Loop:
+    """Steps count from 1: step n takes batch n - 1, and checkpoint n is the state after it."""
+
+    def __init__(
+        self,
+        config: Config,
+        trainer: Trainer,
+        corpus: Corpus,
+        workdir: Workdir,
+        step: int,
+        elapsed_seconds: float,
+    ) -> None:
+        self.config, self.trainer, self.corpus, self.workdir = config, trainer, corpus, workdir
+        self.first_step = step
+        self.last_step = min(config.steps or 0, config.stop_at or config.steps or 0)
+        self.metrics = MetricsLog(workdir.path, step)
+        self.writer = CheckpointWriter(
+            workdir.checkpoints, config.keep_checkpoints, config.milestones
+        )
+        self.saved_at = time.monotonic()
+        self.started_at = self.saved_at - elapsed_seconds
+        self.rate_from = (self.saved_at, step)
+
+    def run(self) -> Line:
+        """The last line of the metrics."""
+        with (
+            _stop_requests() as stop,
+            contextlib.closing(self.metrics),
+            contextlib.closing(self.writer),
+            progress_bar("Training", self.last_step, self.first_step) as report,
+        ):
+            step = self._train(stop, report)
+        if step < self.last_step:
+            raise StoppedError(f"stopped and saved at step {step}; the same command resumes")
+        return self.metrics.last
+
+    def _train(self, stop: threading.Event, report: Report) -> int:
+        config, step = self.config, self.first_step
+        unread: tuple[int, Terms] | None = None
+        while step < self.last_step:
+            metrics = self.trainer.update(
+                self.trainer.objective.train_batch(self.corpus.train, step)
+            )
+            step += 1
+            if unread:  # a step late, so that the devices never wait for the host
+                self._record(*unread, report)
+            unread = (step, metrics)
+
+            stopping = stop.is_set()
+            evaluating = step == config.steps or _due(step, config.eval_every)
+            saving = stopping or self._checkpoint_is_due(step)
+            if evaluating or saving:
+                self._record(*unread, report, evaluate=evaluating)
+                unread = None
+            if saving:
+                self._save(step)
+            self.writer.check()
+            if stopping:
+                break
+        return step
+
+    def _record(self, step: int, metrics: Terms, report: Report, evaluate: bool = False) -> None:
+        config = self.config
+        line: Line = {"step": step}
+        line |= {k: float(x) for k, x in self.trainer.placement.unreplicate(metrics).items()}
+        self._require_finite(step, line)
+
+        now, (since, since_step) = time.monotonic(), self.rate_from
+        speed = (step - since_step) * config.batch_size * config.seq_len / (now - since)
+        report(step, f"loss {line['loss']:.3f}  {speed:,.0f} tokens/s")
+        if step == self.first_step + 1:  # compilation is over
+            self.rate_from = (now, step)
+        if not (evaluate or _due(step, config.log_every)):
+            return
+
+        line |= {
+            "tokens": step * config.batch_size * config.seq_len,
+            "elapsed_seconds": now - self.started_at,
+            "tokens_per_second": speed,
+        }
+        devices = self.trainer.placement.devices
+        flops = speed * flops_per_token(config.model, config.seq_len)
+        if (mfu := utilisation(flops, devices[0].device_kind, len(devices))) is not None:
+            line["mfu"] = mfu
+        if evaluate:
+            line |= self.trainer.validate(self.corpus.valid)
+            self._require_finite(step, line)
+            log.info("Step %d: loss %.4f, valid_loss %.4f", step, line["loss"], line["valid_loss"])
+        self.metrics.write(line)
+        self.rate_from = (time.monotonic() if evaluate else now, step)
+
+    def _checkpoint_is_due(self, step: int) -> bool:
+        config = self.config
+        overdue = 0 < 60 * config.checkpoint_minutes < time.monotonic() - self.saved_at
+        chosen = step == self.last_step or step in config.milestones
+        return overdue or chosen or _due(step, config.checkpoint_every)
+
+    def _save(self, step: int) -> None:
+        items = self.trainer.snapshot()
+        peaks = {name: float(np.max(np.abs(x))) for name, x in items["params"].items()}
+        self._require_finite(step, peaks)
+        self.metrics.sync()
+        progress = {"step": step, "elapsed_seconds": time.monotonic() - self.started_at}
+        self.writer.save(step, items, progress)
+        self.saved_at = time.monotonic()
+
+    def _require_finite(self, step: int, values: Line) -> None:
+        for name, value in values.items():
+            if not math.isfinite(value):
+                self.writer.wait()
+                good = saved_steps(self.workdir.checkpoints)
+                kept = f"the checkpoint of step {good[-1]} is kept" if good else "nothing was saved"
+                raise DivergedError(
+                    f"{name} is {value} at step {step}, so the run stopped and {kept}; "
+                    "try a lower optimizer.learning_rate in a new workdir"
+                )
+
+
+def _due(step: int, every: int) -> bool:
+    return every > 0 and step % every == 0
+
+
+@contextlib.contextmanager
+def _stop_requests() -> Iterator[threading.Event]:
+    """SIGTERM and Ctrl-C set the event, for as long as the loop runs."""
+    stop = threading.Event()
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGTERM, signal.SIGINT) if in_main_thread else ()
+    previous = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
+    try:
+        yield stop
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

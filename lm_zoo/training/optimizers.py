@@ -1,0 +1,85 @@
+"""Optax optimizers and schedules, applied by each parameter's role."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.typing import DTypeLike
+
+from lm_zoo.models.matmul import matmul, row_major
+from lm_zoo.models.roles import Role, roles
+from lm_zoo.training.config import OptimizerConfig
+
+
+def make_schedule(config: OptimizerConfig, steps: int) -> optax.Schedule:
+    """The rate of each update, counted from 0. Warm-up starts above 0, so no step is wasted."""
+    peak, final = config.learning_rate, config.learning_rate * config.final_rate_scale
+    warmup = round(config.warmup_fraction * steps)
+    rest = max(1, steps - warmup)
+    if config.schedule == "cosine":
+        decay = optax.cosine_decay_schedule(peak, rest, config.final_rate_scale)
+    elif config.schedule == "constant":
+        decay = optax.constant_schedule(peak)
+    else:
+        cooldown = max(1, round(config.cooldown_fraction * steps))
+        falling = rest if config.schedule == "linear" else min(rest, cooldown)
+        decay = optax.linear_schedule(peak, final, falling, transition_begin=rest - falling)
+    return optax.join_schedules([lambda step: peak * (step + 1) / max(1, warmup), decay], [warmup])
+
+
+def make_optimizer(
+    config: OptimizerConfig, schedule: optax.Schedule, dtype: DTypeLike
+) -> optax.GradientTransformation:
+    rate_scales: dict[Role, float] = {
+        "matrix": 1.0,
+        "embedding": config.embedding_rate_scale,
+        "head": config.head_rate_scale,
+        "vector": config.vector_rate_scale,
+    }
+
+    def rule(role: Role) -> optax.GradientTransformation:
+        if config.kind == "sgd":
+            direction = optax.trace(config.momentum)
+        elif config.kind == "muon" and role == "matrix":
+            direction = scale_by_muon(config.momentum, dtype)
+        else:
+            direction = optax.scale_by_adam(config.beta1, config.beta2, config.epsilon)
+        decay = optax.add_decayed_weights(0.0 if role == "vector" else config.weight_decay)
+        return optax.chain(direction, decay, optax.scale(rate_scales[role]))
+
+    return optax.chain(
+        optax.clip_by_global_norm(config.clip_norm) if config.clip_norm else optax.identity(),
+        optax.partition({role: rule(role) for role in rate_scales}, roles),
+        optax.scale_by_learning_rate(schedule),
+    )
+
+
+def scale_by_muon(momentum: float, dtype: DTypeLike) -> optax.GradientTransformation:
+    """Optax's Muon, but iterating in `dtype`, and on all matrices of one shape at once."""
+
+    def orthogonalize_all(updates: Any, params: Any) -> Any:
+        matrices, tree = jax.tree.flatten(updates)
+        for shape in dict.fromkeys(matrix.shape for matrix in matrices):
+            alike = [index for index, matrix in enumerate(matrices) if matrix.shape == shape]
+            results = orthogonalize(jnp.stack([matrices[index] for index in alike]), dtype)
+            for index, result in zip(alike, results, strict=True):
+                matrices[index] = result * max(1, shape[-1] / shape[-2]) ** 0.5
+        return tree.unflatten(matrices)
+
+    return optax.chain(optax.trace(momentum, nesterov=True), optax.stateless(orthogonalize_all))
+
+
+def orthogonalize(x: jax.Array, dtype: DTypeLike) -> jax.Array:
+    """Five Newton-Schulz steps, which bring every singular value of [..., M, N] near 1."""
+    if x.shape[-2] > x.shape[-1]:
+        return orthogonalize(row_major(x.mT), dtype).mT
+    product = functools.partial(matmul, dtype=dtype)
+
+    def iterate(_: int, x: jax.Array) -> jax.Array:
+        gram = product(x, x.mT)
+        return 3.4445 * x + product(-4.7750 * gram + 2.0315 * product(gram, gram), x)
+
+    x /= jnp.linalg.norm(x, axis=(-2, -1), keepdims=True) + 1e-20
+    return jax.lax.fori_loop(0, 5, iterate, x)

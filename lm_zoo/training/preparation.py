@@ -1,0 +1,24 @@
+"""Everything that a run needs before an accelerator: its tokenizer and its token cache."""
+
+from lm_zoo.config import Config
+from lm_zoo.configs import ConfigLike, load_config
+from lm_zoo.data.corpus import Corpus, open_tokenizer, tokenize
+from lm_zoo.data.splits import Split, find_splits
+from lm_zoo.data.tokenizer import Tokenizer
+from lm_zoo.training.workdir import Workdir
+
+
+def prepare(config: ConfigLike) -> Corpus:
+    """Builds what is missing, checks every shard, and rebuilds any that is damaged."""
+    config = load_config(config).resolve()
+    train, valid = find_splits(config.data)
+    tokenizer = first_tokenizer(config, train)
+    config.fit_vocabulary(tokenizer.vocab_size)
+    return Corpus(tokenizer, *(tokenize(split, tokenizer, mend=True) for split in (train, valid)))
+
+
+def first_tokenizer(config: Config, train: Split) -> Tokenizer:
+    """The tokenizer of a new run. Weights from `init` mean nothing without their own."""
+    if config.init:
+        return Workdir(config.init).tokenizer()
+    return open_tokenizer(train, config.tokenizer)

@@ -1,0 +1,109 @@
+"""`train`: from a config and a workdir to a running loop, whether new or resumed."""
+
+import logging
+import math
+import os
+from typing import Any
+
+import jax
+
+from lm_zoo import hardware
+from lm_zoo.config import Config
+from lm_zoo.configs import ConfigLike, load_config
+from lm_zoo.data import sources
+from lm_zoo.data.batches import windows_per_epoch
+from lm_zoo.data.corpus import Corpus, tokenize
+from lm_zoo.data.splits import find_splits
+from lm_zoo.models.build import build_module, choose_dtype, parameter_shapes
+from lm_zoo.models.kernels import choose_kernel
+from lm_zoo.objectives.build import build_objective
+from lm_zoo.training import checkpoints
+from lm_zoo.training.loop import Loop
+from lm_zoo.training.metrics import Line
+from lm_zoo.training.placement import Placement
+from lm_zoo.training.preparation import first_tokenizer
+from lm_zoo.training.trainer import ITEMS, Trainer
+from lm_zoo.training.workdir import Workdir
+
+log = logging.getLogger(__name__)
+
+
+def train(config: ConfigLike, workdir: str | os.PathLike[str]) -> Line:
+    """Trains to the end, resuming if `workdir` holds this run, and gives the last metrics."""
+    config, folder = load_config(config).resolve(), Workdir(workdir)
+    train_split, valid_split = find_splits(config.data)
+    text_keys = {"data.train": train_split.key, "data.valid": valid_split.key}
+    config.data.train = sources.absolute(config.data.train)
+    config.data.valid = config.data.valid and sources.absolute(config.data.valid)
+
+    with folder.claim():
+        _inherit(config, folder)
+        folder.require_same_experiment(config, text_keys)  # before any long tokenizing
+        resumed = folder.has_tokenizer()
+        tokenizer = folder.tokenizer() if resumed else first_tokenizer(config, train_split)
+        config.fit_vocabulary(tokenizer.vocab_size)
+        module = build_module(config.model, config.dtype)
+        objective = build_objective(config, module, tokenizer)
+        corpus = Corpus(tokenizer, *(tokenize(s, tokenizer) for s in (train_split, valid_split)))
+
+        shapes = parameter_shapes(module)
+        parameters = sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(shapes))
+        config.fit_duration(windows_per_epoch(len(corpus.train), config.seq_len), parameters)
+        folder.require_same_experiment(config, text_keys)
+
+        trainer = Trainer(config, objective, Placement(config.batch_size, config.micro_batch_size))
+        step, elapsed_seconds = _start_or_resume(trainer, folder, config.init, shapes)
+        folder.write(config, text_keys, tokenizer)
+        _announce(config, corpus, trainer.placement, parameters, step)
+        return Loop(config, trainer, corpus, folder, step, elapsed_seconds).run()
+
+
+def _inherit(config: Config, folder: Workdir) -> None:
+    """A resumed run keeps the precision, and the milestones, that it had."""
+    if folder.record() is not None:
+        saved = folder.config()
+        config.dtype = saved.dtype if config.dtype == "auto" else config.dtype
+        config.milestones = sorted({*config.milestones, *saved.milestones})
+    chosen: Any = choose_dtype(config.dtype)
+    config.dtype = chosen
+
+
+def _start_or_resume(
+    trainer: Trainer, folder: Workdir, init: str | None, shapes: Any
+) -> tuple[int, float]:
+    """The steps and seconds already spent."""
+    if steps := checkpoints.saved_steps(folder.checkpoints):
+        items, progress = checkpoints.restore_newest(
+            folder.checkpoints, steps, ITEMS, set_aside=True
+        )
+        trainer.restore(items, str(folder.path))
+        return progress["step"], progress["elapsed_seconds"]
+    trainer.start(checkpoints.restore_params(Workdir(init).checkpoints, shapes) if init else None)
+    return 0, 0.0
+
+
+def _announce(
+    config: Config, corpus: Corpus, placement: Placement, parameters: int, step: int
+) -> None:
+    model, steps = config.model, config.steps or 0
+    if jax.default_backend() == "cpu" and (extra := hardware.accelerator()):
+        log.warning(
+            "This machine has a %s, but the run is on the CPU. To use it, install the package's "
+            "`%s` extra and leave JAX_PLATFORMS unset.",
+            *({"cuda": "GPU", "tpu": "TPU"}[extra], extra),
+        )
+    if step >= steps:
+        log.info("This run has finished, at step %d", step)
+        return
+    kernel, why = choose_kernel(
+        config.dtype, config.seq_len, model.head_size, model.attention_dropout or 0.0
+    )
+    attention = f"{kernel} ({why})" if model.attention == "standard" else model.attention
+    tokens, devices = steps * config.batch_size * config.seq_len, placement.devices
+    log.info(f"Model: {parameters:,} parameters, vocabulary {model.vocab_size:,}")
+    log.info(f"Data: {len(corpus.train):,} training tokens, {len(corpus.valid):,} for validation")
+    log.info(f"Run: {steps:,} steps, {tokens:,} tokens, {tokens / len(corpus.train):.2f} epochs")
+    log.info(f"Devices: {len(devices)} x {devices[0].device_kind}, {config.dtype}")
+    log.info(f"Attention: {attention}")
+    if step:
+        log.info("Resuming after step %d", step)

@@ -1,0 +1,139 @@
+"""A workdir is a model: its config, tokenizer, checkpoints and metrics, and no code."""
+
+import contextlib
+import dataclasses
+import importlib.metadata
+import os
+import platform
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+import lm_zoo
+from lm_zoo import fields
+from lm_zoo.config import DURATIONS, Config
+from lm_zoo.data.tokenizer import Tokenizer
+from lm_zoo.errors import UserError, require
+from lm_zoo.storage import PARTIAL, read_json, write_json, write_whole
+
+FORMAT = 1
+# What may differ on resume, because it leaves the experiment the same.
+FREE_FIELDS = {
+    *("micro_batch_size", "model.remat"),
+    *("log_every", "eval_every", "eval_tokens", "sample_tokens", "stop_at", "year"),
+    *("checkpoint_every", "checkpoint_minutes", "keep_checkpoints", "milestones"),
+    *("data.train", "data.valid", "data.cache"),  # the content is compared instead
+}
+_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "tokenizers", "numpy")
+
+
+class Workdir:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        require("://" not in str(path), f"{path}: a workdir must be a local folder")
+        self.path = Path(path).expanduser().absolute()
+        self.checkpoints = self.path / "checkpoints"
+        self._record_path = self.path / "config.json"
+        self._tokenizer_path = self.path / "tokenizer.json"
+
+    def record(self) -> dict[str, Any] | None:
+        """The content of config.json, if this folder is a workdir."""
+        record = read_json(self._record_path)
+        if not isinstance(record, dict) or "lm_zoo" not in record:
+            return None
+        require(
+            record["lm_zoo"]["format"] <= FORMAT,
+            f"{self.path} was written by a newer lm-zoo; upgrade to open it",
+        )
+        return record
+
+    def config(self) -> Config:
+        record = self.record()
+        if record is None:
+            raise UserError(f"{self.path} is not a workdir; give a folder that `train` made")
+        config = Config()
+        saved = {name: value for name, value in record.items() if name != "lm_zoo"}
+        fields.assign(config, fields.flatten_json(saved))
+        return config
+
+    def text_keys(self) -> dict[str, str]:
+        """What identifies the content of `data.train` and `data.valid`."""
+        record = self.record()
+        return record["lm_zoo"]["text"] if record else {}
+
+    def tokenizer(self) -> Tokenizer:
+        return Tokenizer.open(self._tokenizer_path, self.config().tokenizer.end_token)
+
+    def has_tokenizer(self) -> bool:
+        return self._tokenizer_path.exists() and self.record() is not None
+
+    @contextlib.contextmanager
+    def claim(self) -> Iterator[None]:
+        """Holds the folder for one run. The system frees the lock when its holder dies."""
+        require(not self.path.is_file(), f"{self.path} is a file; choose a folder as --workdir")
+        if self.path.exists() and self.record() is None:
+            ours = {".lock", ".DS_Store", self._record_path.name + PARTIAL}
+            others = sorted(path.name for path in self.path.iterdir() if path.name not in ours)
+            require(
+                not others,
+                f"{self.path} holds files that are not a run's ({', '.join(others[:3])}); "
+                "choose a new or empty --workdir",
+            )
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            with filelock.FileLock(self.path / ".lock", blocking=False):
+                yield
+        except filelock.Timeout:
+            raise UserError(
+                f"a live run is using {self.path}; stop it, or choose another --workdir"
+            ) from None
+
+    def require_same_experiment(self, config: Config, text_keys: dict[str, str]) -> None:
+        """Values that `config` has yet to derive from its data are passed over."""
+        if self.record() is None:
+            return
+        saved, asked = fields.flatten(self.config()), fields.flatten(config)
+        underived = {name for name in ("steps", "model.vocab_size") if not asked[name]}
+        ignored = FREE_FIELDS | underived | set(DURATIONS[1:])
+        differences = [
+            f"{name} is {saved[name]!r} there and {asked[name]!r} here"
+            for name in asked
+            if name not in ignored and saved[name] != asked[name]
+        ] or [
+            f"{name} holds other text than it did at {saved[name] or saved['data.train']}"
+            for name, key in self.text_keys().items()
+            if key != text_keys[name]
+        ]
+        require(
+            not differences,
+            f"{self.path} holds a different experiment: {'; '.join(differences)}. "
+            "Restore that, or choose another --workdir",
+        )
+
+    def write(self, config: Config, text_keys: dict[str, str], tokenizer: Tokenizer) -> None:
+        """The record goes first, because it is what marks the folder as ours."""
+        about = {
+            "format": FORMAT,
+            "version": lm_zoo.__version__,
+            "commit": _commit(),
+            "python": platform.python_version(),
+            "libraries": {name: importlib.metadata.version(name) for name in _LIBRARIES},
+            "text": text_keys,
+        }
+        write_json(self._record_path, {**dataclasses.asdict(config), "lm_zoo": about})
+        if not self._tokenizer_path.exists():
+            write_whole(self._tokenizer_path, tokenizer.backend.to_str().encode())
+
+
+def _commit() -> str | None:
+    """Of the checkout that is running, marked if it has changes; None for an installed copy."""
+    root = Path(lm_zoo.__file__).parent.parent
+    if not (root / ".git").exists():
+        return None
+    describe = ["git", "-C", str(root), "describe", "--always", "--dirty", "--abbrev=40"]
+    try:
+        return subprocess.check_output(describe, text=True, stderr=subprocess.DEVNULL).strip()
+    except (OSError, subprocess.CalledProcessError):
+        return None
