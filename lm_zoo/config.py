@@ -3,16 +3,15 @@
 import copy
 import dataclasses
 import math
-from typing import Any, Literal
+from typing import Any
 
 from lm_zoo import fields
 from lm_zoo.data.config import DataConfig, TokenizerConfig
 from lm_zoo.errors import require
-from lm_zoo.models.config import TransformerConfig
+from lm_zoo.models.config import DType, TransformerConfig
 from lm_zoo.training.config import OptimizerConfig
 
 DURATIONS = ("steps", "epochs", "tokens", "tokens_per_parameter")
-DType = Literal["auto", "bfloat16", "float32"]
 
 
 @dataclasses.dataclass(slots=True)

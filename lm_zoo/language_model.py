@@ -51,7 +51,7 @@ def load(
     saved = workdir.config()
     fields.assign(saved, {"dtype": dtype})
     fields.check(saved)
-    module = build_module(saved.model, dtype)
+    module = build_module(saved.model, saved.dtype)
     params = checkpoints.restore_params(workdir.checkpoints, parameter_shapes(module), step)
     return LanguageModel(module, jax.device_put(params), workdir.tokenizer(), saved, workdir)
 

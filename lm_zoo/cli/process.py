@@ -40,6 +40,7 @@ def keep_freed_memory() -> None:
     """By default glibc returns large buffers after each step, and page faults then dominate."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_ARENA_MAX, 1)  # the other arenas would still shrink
         mallopt(_M_MMAP_MAX, 0)
         mallopt(_M_TRIM_THRESHOLD, -1)
         mallopt(_M_TOP_PAD, 2**26)

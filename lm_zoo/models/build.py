@@ -8,12 +8,12 @@ import jax.numpy as jnp
 
 import lm_zoo.models.gpt  # noqa: F401  (registers the zoo's own models)
 from lm_zoo.hardware import cpu_multiplies_bfloat16
-from lm_zoo.models.config import TransformerConfig
+from lm_zoo.models.config import DType, TransformerConfig
 from lm_zoo.models.kernels import cuda_generation
 from lm_zoo.registry import lookup
 
 
-def choose_dtype(dtype: str) -> str:
+def choose_dtype(dtype: DType) -> DType:
     """Settles `auto`: bfloat16 where the chip has instructions for it."""
     if dtype != "auto":
         return dtype
@@ -22,7 +22,7 @@ def choose_dtype(dtype: str) -> str:
     return "float32" if 0 < cuda_generation() < 8 else "bfloat16"
 
 
-def build_module(config: TransformerConfig, dtype: str) -> nn.Module:
+def build_module(config: TransformerConfig, dtype: DType) -> nn.Module:
     lookup("attention", config.attention)  # an unknown one is refused now, not while tracing
     return lookup("model", config.kind)(config, jnp.dtype(choose_dtype(dtype)))
 

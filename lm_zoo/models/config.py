@@ -5,6 +5,8 @@ from typing import Literal
 
 from lm_zoo.errors import require
 
+DType = Literal["auto", "bfloat16", "float32"]
+
 WIDTH_PER_LAYER = 64
 HEAD_SIZE = 64
 

@@ -15,7 +15,7 @@ from lm_zoo.models.matmul import matmul
 
 Kernel = Literal["plain", "cudnn", "splash"]
 SPLASH_LANES = 128
-QUERY_BLOCK = 256
+QUERY_BLOCK = 128
 
 
 @dataclasses.dataclass(frozen=True)

@@ -25,18 +25,24 @@ def project(x: jax.Array, kernel: jax.Array, dtype: DTypeLike) -> jax.Array:
     return matmul(x.reshape(-1, x.shape[-1]), kernel, dtype).reshape(*x.shape[:-1], -1)
 
 
-def row_major(x: jax.Array) -> jax.Array:
-    """On a CPU, really transposes: folded into a product's left side, that halves its speed."""
+def _product(a: jax.Array, b: jax.Array, result_dtype: DTypeLike, b_axis: int = -2) -> jax.Array:
+    """Contracts the last axis of `a` with `b_axis` of `b`."""
+    batch = tuple(range(a.ndim - 2))
+    axes = (((a.ndim - 1,), (b.ndim + b_axis,)), (batch, batch))
     if jax.default_backend() != "cpu":
-        return x
-    return with_layout_constraint(x, Layout(tuple(range(x.ndim))))
+        return jax.lax.dot_general(a, b, axes, preferred_element_type=result_dtype)
+    # XLA would fold neighbouring transposes into the product. Its fast bfloat16 kernel cannot
+    # read those: the product then runs at under half the speed, or fails to run at all.
+    row_major = functools.partial(with_layout_constraint, layouts=Layout(tuple(range(a.ndim))))
+    a, b = row_major(a), row_major(b)
+    return row_major(jax.lax.dot_general(a, b, axes, preferred_element_type=jnp.float32))
 
 
 def _forward(
     a: jax.Array, b: jax.Array, dtype: DTypeLike, a_dtype: DTypeLike, b_dtype: DTypeLike
 ) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
     a, b = a.astype(dtype), b.astype(dtype)
-    return jnp.matmul(a, b, preferred_element_type=activation_dtype(dtype)), (a, b)
+    return _product(a, b, dtype), (a, b)
 
 
 def _backward(
@@ -49,12 +55,11 @@ def _backward(
     """Autodiff would multiply a float32 gradient, and round a weight's gradient to `dtype`."""
     a, b = operands
     gradient = gradient.astype(dtype)
-    a_gradient = jnp.matmul(gradient, b.mT, preferred_element_type=activation_dtype(dtype))
-    product = functools.partial(jnp.matmul, preferred_element_type=activation_dtype(b_dtype))
+    a_gradient = _product(gradient, b, dtype, b_axis=-1)
     if a.size > gradient.size and jax.default_backend() == "cpu":  # transpose the smaller one
-        b_gradient = row_major(product(row_major(gradient.mT), a)).mT
+        b_gradient = _product(gradient.mT, a, b_dtype).mT
     else:
-        b_gradient = product(row_major(a.mT), gradient)
+        b_gradient = _product(a.mT, gradient, b_dtype)
     return a_gradient.astype(a_dtype), b_gradient.astype(b_dtype)
 
 

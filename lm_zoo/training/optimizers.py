@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from jax.typing import DTypeLike
 
-from lm_zoo.models.matmul import matmul, row_major
+from lm_zoo.models.matmul import matmul
 from lm_zoo.models.roles import Role, roles
 from lm_zoo.training.config import OptimizerConfig
 
@@ -74,7 +74,7 @@ def scale_by_muon(momentum: float, dtype: DTypeLike) -> optax.GradientTransforma
 def orthogonalize(x: jax.Array, dtype: DTypeLike) -> jax.Array:
     """Five Newton-Schulz steps, which bring every singular value of [..., M, N] near 1."""
     if x.shape[-2] > x.shape[-1]:
-        return orthogonalize(row_major(x.mT), dtype).mT
+        return orthogonalize(x.mT, dtype).mT
     product = functools.partial(matmul, dtype=dtype)
 
     def iterate(_: int, x: jax.Array) -> jax.Array:

@@ -40,7 +40,7 @@ class Placement:
 
     def unreplicate(self, tree: Any) -> Any:
         """A copy on the host, which stays valid after the device's buffer is donated."""
-        return jax.tree.map(lambda x: np.array(x.addressable_shards[0].data)[0], tree)
+        return jax.tree.map(lambda x: np.array(x.addressable_shards[0].data)[0, ...], tree)
 
     def split_rows(self, tree: Any) -> Any:
         """[rows, ...] to [devices, micro-batches, rows, ...], padded with rows of zeros."""

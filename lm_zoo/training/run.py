@@ -64,8 +64,7 @@ def _inherit(config: Config, folder: Workdir) -> None:
         saved = folder.config()
         config.dtype = saved.dtype if config.dtype == "auto" else config.dtype
         config.milestones = sorted({*config.milestones, *saved.milestones})
-    chosen: Any = choose_dtype(config.dtype)
-    config.dtype = chosen
+    config.dtype = choose_dtype(config.dtype)
 
 
 def _start_or_resume(

@@ -1,0 +1,45 @@
+import os
+import tempfile
+
+import pytest
+
+# Before JAX loads. Four simulated devices, and nothing read from or left in the user's caches.
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
+_scratch = tempfile.TemporaryDirectory()
+os.environ["LM_ZOO_CACHE"] = _scratch.name
+os.environ["JAX_COMPILATION_CACHE_DIR"] = os.path.join(_scratch.name, "compiled")
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["NO_GCE_CHECK"] = "true"
+
+
+def pytest_configure(config):
+    import hypothesis
+
+    hypothesis.settings.register_profile(
+        "quick", derandomize=True, max_examples=60, deadline=None, database=None
+    )
+    hypothesis.settings.load_profile("quick")
+    if config.option.markexpr != "gpu":
+        os.environ["JAX_PLATFORMS"] = "cpu"
+
+
+@pytest.fixture(scope="session")
+def book(tmp_path_factory):
+    from tests.helpers import prose
+
+    path = tmp_path_factory.mktemp("text") / "book.txt"
+    path.write_text(prose(4000))
+    return path
+
+
+@pytest.fixture(scope="session")
+def trained(book, tmp_path_factory):
+    """A finished workdir. Copy it before changing it."""
+    import lm_zoo
+    from tests.helpers import tiny_config
+
+    workdir = tmp_path_factory.mktemp("trained") / "run"
+    lm_zoo.train(tiny_config(book), workdir)
+    return workdir
