@@ -51,11 +51,11 @@ def train_flags(data, workdir, changes=None, name="gpt2/tiny"):
     return ["train", f"--config={name}", f"--workdir={workdir}", *flags]
 
 
-def start(*arguments, devices=1, env=None, **options):
+def start(*arguments, devices=1, env=None, under=(), **options):
     env = {**os.environ, "JAX_NUM_CPU_DEVICES": str(devices), **(env or {})}
     env["PYTHONPATH"] = os.pathsep.join([str(ROOT), *filter(None, [env.get("PYTHONPATH")])])
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
-    command = [sys.executable, "-m", "lm_zoo", *map(str, arguments)]
+    command = [*under, sys.executable, "-m", "lm_zoo", *map(str, arguments)]
     return subprocess.Popen(command, env=env, text=True, **options)
 
 

@@ -5,6 +5,8 @@ import logging
 import os
 import platform
 import sys
+import threading
+from typing import Any
 
 from lm_zoo.storage import cache_home
 
@@ -28,11 +30,21 @@ def log_to_stderr() -> None:
     logging.getLogger("absl").setLevel(logging.CRITICAL)
 
 
+def silence_stragglers() -> None:
+    """After a failed save, each write still in flight would print a traceback of its own."""
+    default = sys.excepthook
+
+    def report(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
+        if threading.current_thread() is threading.main_thread():
+            default(kind, error, traceback)
+
+    sys.excepthook = report
+
+
 def tune_for_jax() -> None:
     """Keeps compiled programs on disk, and freed memory at hand. Call before importing JAX."""
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_home() / "compiled"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.3")
-    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**32))
     keep_freed_memory()
 
 

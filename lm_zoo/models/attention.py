@@ -68,16 +68,21 @@ class Attention(nn.Module):
         self, q_BTNH: jax.Array, k_BSKH: jax.Array, v_BSKH: jax.Array, visibility: Visibility
     ) -> jax.Array:
         """Mixes the values that each query may see, giving [B, T, N, H]."""
-        dropout = (self.config.attention_dropout or 0.0) if self.train else 0.0
         _, length, _, head_size = q_BTNH.shape
-        kernel, _ = kernels.choose_kernel(self.dtype, length, head_size, dropout)
+        kernel, _ = kernels.choose_kernel(self.dtype, length, head_size, self.dropout_rate)
         if kernel == "plain" or length != k_BSKH.shape[1]:  # a cached step has too few queries
-            drop = nn.Dropout(dropout, deterministic=False)
             return kernels.plain_attention(
-                q_BTNH, k_BSKH, v_BSKH, visibility, self.dtype, drop=drop
+                q_BTNH, k_BSKH, v_BSKH, visibility, self.dtype, drop=self.drop
             )
         fused = kernels.cudnn_attention if kernel == "cudnn" else kernels.splash_attention
         return fused(q_BTNH, k_BSKH, v_BSKH, visibility)
+
+    @property
+    def dropout_rate(self) -> float:
+        return (self.config.attention_dropout or 0.0) if self.train else 0.0
+
+    def drop(self, weights_BNTS: jax.Array) -> jax.Array:
+        return nn.Dropout(self.dropout_rate, deterministic=False)(weights_BNTS)
 
     def _remember(
         self, k_BTKH: jax.Array, v_BTKH: jax.Array, visibility: Visibility, length: int

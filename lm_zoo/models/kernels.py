@@ -82,14 +82,14 @@ def plain_attention(
     visibility: Visibility,
     dtype: DTypeLike,
     *,
-    bias_BNTS: jax.Array | None = None,
+    bias_BNTS: jax.Array | float = 0.0,
     drop: Callable[[jax.Array], jax.Array] = lambda weights: weights,
 ) -> jax.Array:
     """The definition, for any shape; `bias_BNTS` broadcasts, and is added to the scores."""
     (_, queries, heads, head_size), (_, keys, kv_heads, _) = q_BTNH.shape, k_BSKH.shape
     q_BNTH = (q_BTNH * head_size**-0.5).swapaxes(1, 2)
     k_BNSH, v_BNSH = (x.swapaxes(1, 2).repeat(heads // kv_heads, 1) for x in (k_BSKH, v_BSKH))
-    visible_B1TS = visibility.dense(queries, keys)
+    bias_BNTS = jnp.where(visibility.dense(queries, keys), bias_BNTS, -1e30)
 
     # No query of a causal block sees past the block's end, so those scores are never computed.
     triangular = visibility.causal and queries == keys and jax.default_backend() == "cpu"
@@ -98,12 +98,11 @@ def plain_attention(
     for start in range(0, queries, block):
         rows, seen = slice(start, start + block), slice(start + block if triangular else keys)
         scores = matmul(q_BNTH[:, :, rows], k_BNSH[:, :, seen].mT, dtype).astype(jnp.float32)
-        if bias_BNTS is not None:
-            scores += jnp.broadcast_to(bias_BNTS, (*scores.shape[:2], queries, keys))[
-                :, :, rows, seen
-            ]
-        weights = jax.nn.softmax(jnp.where(visible_B1TS[:, :, rows, seen], scores, -1e30))
-        outputs.append(matmul(drop(weights), v_BNSH[:, :, seen], dtype))
+        scores += bias_BNTS[:, :, rows, seen]
+        # Dividing after the product, not before, saves several passes over the scores.
+        weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
+        mixed = matmul(drop(weights), v_BNSH[:, :, seen], dtype)
+        outputs.append((mixed / weights.sum(-1, keepdims=True)).astype(mixed.dtype))
     return jnp.concatenate(outputs, axis=2).swapaxes(1, 2)
 
 

@@ -82,7 +82,7 @@ class OutputLayer:
 
     def padded(self) -> "OutputLayer":
         """The same layer at a width that matrix units like; GPT-2's 50,257 is odd."""
-        padding = -self.kernel_DV.shape[1] % 128
+        padding = 0 if jax.default_backend() == "cpu" else -self.kernel_DV.shape[1] % 128
         kernel_DV = jnp.pad(self.kernel_DV, ((0, 0), (0, padding)))
         return OutputLayer(kernel_DV, self.vocab_size, self.cap, self.dtype)
 

@@ -31,7 +31,7 @@ def time_steps(
     first = time.perf_counter() - started
     wait(step())
     pairs: list[float] = []
-    while len(pairs) < 2 or 2 * sum(pairs) < seconds:
+    while len(pairs) < 5 or 2 * sum(pairs) < seconds:
         started = time.perf_counter()
         step()
         wait(step())

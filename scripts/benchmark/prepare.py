@@ -48,7 +48,8 @@ def _prepare(source: Path, cache: Path, *flags: str) -> tuple[float, float]:
     command += [f"--config.data.train={source}", f"--config.data.cache={cache}"]
     # A child's peak starts from its parent's size, so a small go-between does the measuring.
     measure = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
     started = time.perf_counter()

@@ -1,0 +1,65 @@
+import math
+
+import jax
+import numpy as np
+import optax
+import pytest
+
+from lm_zoo.training.checkpoints import flatten
+from lm_zoo.training.config import OptimizerConfig
+from lm_zoo.training.optimizers import make_optimizer, make_schedule, scale_by_muon
+from tests.helpers import random_model, relative_error
+
+
+@pytest.mark.parametrize(
+    ("schedule", "after_warm_up"),
+    [
+        ("constant", [1] * 8),
+        ("linear", [1 - 0.8 * i / 8 for i in range(8)]),
+        ("cosine", [0.2 + 0.4 * (1 + math.cos(math.pi * i / 8)) for i in range(8)]),
+        ("trapezoid", [1, 1, 1, 1, 1, 0.8, 0.6, 0.4]),
+    ],
+)
+def test_schedules(schedule, after_warm_up):
+    config = OptimizerConfig(
+        learning_rate=1.0, schedule=schedule, warmup_fraction=0.2, final_rate_scale=0.2
+    )
+    rates = [float(make_schedule(config, 10)(step)) for step in range(10)]
+    assert rates == pytest.approx([0.5, 1, *after_warm_up])
+
+
+@pytest.mark.parametrize("kind", ["adamw", "muon", "sgd"])
+@pytest.mark.parametrize("name", ["gpt2/tiny", "modern/tiny"])
+def test_decay_shrinks_matrices_and_spares_gains_and_biases(kind, name):
+    params = jax.tree.map(np.ones_like, random_model(name)[2])
+    optimizer = make_optimizer(OptimizerConfig(kind=kind), lambda _: 0.5, "float32")
+    zero = jax.tree.map(np.zeros_like, params)
+    updates, _ = jax.jit(optimizer.update)(zero, optimizer.init(params), params)
+    for path, update in flatten(updates).items():
+        np.testing.assert_allclose(update, -0.05 if update.ndim == 2 else 0, err_msg=path)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("bfloat16", 5e-2)])
+def test_muon_is_optaxs(dtype, tolerance):
+    rng = np.random.default_rng(0)
+    shapes = {"wide": (16, 64), "tall": (64, 16), "twin": (16, 64)}
+    params = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
+    ours = optax.chain(scale_by_muon(0.95, dtype), optax.scale(-1))
+    theirs = optax.contrib.muon(1.0, beta=0.95)
+    our_state, their_state = ours.init(params), theirs.init(params)
+    our_update, their_update = jax.jit(ours.update), jax.jit(theirs.update)
+    for _ in range(150):  # Optax corrects the momentum's bias, which fades
+        gradient = {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+        found, our_state = our_update(gradient, our_state, params)
+        expected, their_state = their_update(gradient, their_state, params)
+    assert relative_error(found, expected) < tolerance
+
+
+def test_each_role_takes_its_own_rate_and_rule():
+    params = {"token_embedding": np.ones((9, 4)), "head": np.ones((4, 9)), "bias": np.ones(4)}
+    params = jax.tree.map(np.float32, params)
+    config = OptimizerConfig(kind="muon", weight_decay=0, embedding_rate_scale=3, head_rate_scale=2)
+    optimizer = make_optimizer(config, lambda _: 0.1, "float32")
+    updates, _ = optimizer.update(params, optimizer.init(params), params)
+    for name, step in {"token_embedding": -0.3, "head": -0.2, "bias": -0.1}.items():
+        np.testing.assert_allclose(updates[name], step, rtol=1e-4)  # Adam's first step is its rate
