@@ -6,7 +6,7 @@ import json
 import math
 import types
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any, Literal
 
 from lm_zoo.errors import UserError, require, suggestion
@@ -32,6 +32,15 @@ def flatten_json(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         nested = isinstance(value, dict)
         flat.update(flatten_json(value, f"{prefix}{key}.") if nested else {prefix + key: value})
     return flat
+
+
+def differences(there: Any, here: Any, ignored: Container[str]) -> list[str]:
+    old, new = flatten(there), flatten(here)
+    return [
+        f"{name} is {old[name]!r} there and {new[name]!r} here"
+        for name in new
+        if name not in ignored and old[name] != new[name]
+    ]
 
 
 def assign(config: Any, values: Mapping[str, Any], *, from_text: bool = False) -> None:

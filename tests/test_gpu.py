@@ -67,3 +67,9 @@ def test_a_run_trains_resumes_scores_and_generates(book, tmp_path):
         logits = logits_of(exact.module, exact.params)(np.array([prompt + new]))[0]
         steps = logits[len(prompt) - 1 : -1]
         np.testing.assert_allclose(steps[np.arange(8), np.array(new)], steps.max(-1), atol=0.1)
+
+
+def test_a_step_that_cannot_fit_names_the_way_out(book, tmp_path):
+    config = tiny_config(book, {"batch_size": 512, "seq_len": 16_384, "steps": 1})
+    with pytest.raises(lm_zoo.UserError, match="micro_batch_size"):
+        lm_zoo.train(config, tmp_path)

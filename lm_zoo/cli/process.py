@@ -8,6 +8,7 @@ import sys
 import threading
 from typing import Any
 
+from lm_zoo import hardware
 from lm_zoo.storage import cache_home
 
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -2, -4, -8
@@ -49,8 +50,8 @@ def tune_for_jax() -> None:
 
 
 def keep_freed_memory() -> None:
-    """By default glibc returns large buffers after each step, and page faults then dominate."""
-    if platform.libc_ver()[0] == "glibc":
+    """By default glibc returns large buffers after each step, and page faults dominate on a CPU."""
+    if platform.libc_ver()[0] == "glibc" and not hardware.accelerator():
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_ARENA_MAX, 1)  # the other arenas would still shrink
         mallopt(_M_MMAP_MAX, 0)

@@ -81,7 +81,7 @@ class Split:
         require(starts, f"{self.name} holds no text")
         require(len(starts) > 1, f"{self.name} is too short to hold a slice out; give data.valid")
         boundary = total - total // HOLDOUT_SHARE
-        first = next((at for start, at in starts if start >= boundary), starts[-1][1])
+        first = max((at for start, at in starts[1:] if start <= boundary), default=starts[1][1])
         return first, starts[-1][1]
 
 

@@ -1,19 +1,22 @@
 """`train`: from a config and a workdir to a running loop, whether new or resumed."""
 
+import contextlib
 import logging
 import math
 import os
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 
-from lm_zoo import hardware
+from lm_zoo import fields, hardware
 from lm_zoo.config import Config
 from lm_zoo.configs import ConfigLike, load_config
 from lm_zoo.data import sources
 from lm_zoo.data.batches import windows_per_epoch
 from lm_zoo.data.corpus import Corpus, tokenize
 from lm_zoo.data.splits import find_splits
+from lm_zoo.errors import UserError, require
 from lm_zoo.models.build import build_module, choose_dtype, parameter_shapes
 from lm_zoo.models.kernels import choose_kernel
 from lm_zoo.objectives.build import build_objective
@@ -36,7 +39,7 @@ def train(config: ConfigLike, workdir: str | os.PathLike[str]) -> Line:
     config.data.train = sources.absolute(config.data.train)
     config.data.valid = config.data.valid and sources.absolute(config.data.valid)
 
-    with folder.claim():
+    with folder.claim(), _naming_lack_of_memory():
         _inherit(config, folder)
         folder.require_same_experiment(config, text_keys)  # before any long tokenizing
         resumed = folder.has_tokenizer()
@@ -52,10 +55,23 @@ def train(config: ConfigLike, workdir: str | os.PathLike[str]) -> Line:
         folder.require_same_experiment(config, text_keys)
 
         trainer = Trainer(config, objective, Placement(config.batch_size, config.micro_batch_size))
-        step, elapsed_seconds = _start_or_resume(trainer, folder, config.init, shapes)
+        step, elapsed_seconds = _start_or_resume(trainer, folder, config, shapes)
         folder.write(config, text_keys, tokenizer)
         _announce(config, corpus, trainer.placement, parameters, step)
         return Loop(config, trainer, corpus, folder, step, elapsed_seconds).run()
+
+
+@contextlib.contextmanager
+def _naming_lack_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except (jax.errors.JaxRuntimeError, ValueError) as error:  # dispatch may raise either
+        if "out of memory" not in str(error).lower():
+            raise
+        raise UserError(
+            "the step does not fit in the device's memory; lower --config.micro_batch_size or set "
+            "--config.model.remat=true, neither of which changes the experiment"
+        ) from error
 
 
 def _inherit(config: Config, folder: Workdir) -> None:
@@ -68,7 +84,7 @@ def _inherit(config: Config, folder: Workdir) -> None:
 
 
 def _start_or_resume(
-    trainer: Trainer, folder: Workdir, init: str | None, shapes: Any
+    trainer: Trainer, folder: Workdir, config: Config, shapes: Any
 ) -> tuple[int, float]:
     """The steps and seconds already spent."""
     if steps := checkpoints.saved_steps(folder.checkpoints):
@@ -77,8 +93,20 @@ def _start_or_resume(
         )
         trainer.restore(items, str(folder.path))
         return progress["step"], progress["elapsed_seconds"]
-    trainer.start(checkpoints.restore_params(Workdir(init).checkpoints, shapes) if init else None)
+    trainer.start(_weights_from(Workdir(config.init), config, shapes) if config.init else None)
     return 0, 0.0
+
+
+def _weights_from(init: Workdir, config: Config, shapes: Any) -> Any:
+    """Equal shapes are not enough: other heads or activations would read the weights wrongly."""
+    free = {"dropout", "attention_dropout", "remat", "context"}
+    differences = fields.differences(init.config().model, config.model, free)
+    require(
+        not differences,
+        f"init ({config.init}) does not fit this model: {'; '.join(differences)}. "
+        "Use the config that it was trained with",
+    )
+    return checkpoints.restore_params(init.checkpoints, shapes)
 
 
 def _announce(

@@ -50,21 +50,17 @@ class Workdir:
         return record
 
     def config(self) -> Config:
-        record = self.record()
-        if record is None:
-            raise UserError(f"{self.path} is not a workdir; give a folder that `train` made")
         config = Config()
-        saved = {name: value for name, value in record.items() if name != "lm_zoo"}
+        saved = {name: value for name, value in self._existing_record().items() if name != "lm_zoo"}
         fields.assign(config, fields.flatten_json(saved))
         return config
 
     def text_keys(self) -> dict[str, str]:
         """What identifies the content of `data.train` and `data.valid`."""
-        record = self.record()
-        return record["lm_zoo"]["text"] if record else {}
+        return self._existing_record()["lm_zoo"]["text"]
 
     def tokenizer(self) -> Tokenizer:
-        return Tokenizer.open(self._tokenizer_path, self.config().tokenizer.end_token)
+        return Tokenizer.open(self._tokenizer_path, self._existing_record()["lm_zoo"]["end_token"])
 
     def has_tokenizer(self) -> bool:
         return self._tokenizer_path.exists() and self.record() is not None
@@ -94,15 +90,13 @@ class Workdir:
         """Values that `config` has yet to derive from its data are passed over."""
         if self.record() is None:
             return
-        saved, asked = fields.flatten(self.config()), fields.flatten(config)
-        underived = {name for name in ("steps", "model.vocab_size") if not asked[name]}
-        ignored = FREE_FIELDS | underived | set(DURATIONS[1:])
-        differences = [
-            f"{name} is {saved[name]!r} there and {asked[name]!r} here"
-            for name in asked
-            if name not in ignored and saved[name] != asked[name]
-        ] or [
-            f"{name} holds other text than it did at {saved[name] or saved['data.train']}"
+        saved = self.config()
+        underived = {"steps"} if not config.steps else set()
+        underived |= {"model.vocab_size"} if not config.model.vocab_size else set()
+        differences = fields.differences(saved, config, {*FREE_FIELDS, *DURATIONS[1:], *underived})
+        origins = {"data.train": saved.data.train, "data.valid": saved.data.valid}
+        differences = differences or [
+            f"{name} holds other text than it did at {origins[name] or 'first'}"
             for name, key in self.text_keys().items()
             if key != text_keys[name]
         ]
@@ -121,10 +115,17 @@ class Workdir:
             "python": platform.python_version(),
             "libraries": {name: importlib.metadata.version(name) for name in _LIBRARIES},
             "text": text_keys,
+            "end_token": tokenizer.end_token,
         }
         write_json(self._record_path, {**dataclasses.asdict(config), "lm_zoo": about})
         if not self._tokenizer_path.exists():
             write_whole(self._tokenizer_path, tokenizer.backend.to_str().encode())
+
+    def _existing_record(self) -> dict[str, Any]:
+        record = self.record()
+        if record is None:
+            raise UserError(f"{self.path} is not a workdir; give a folder that `train` made")
+        return record
 
 
 def _commit() -> str | None:

@@ -42,7 +42,7 @@ def test_the_two_splits_are_the_whole_text_and_share_none_of_it(config, tmp_path
     train, valid = (corpus.tokenizer.decode(everything(s)) for s in (corpus.train, corpus.valid))
     texts = ["<|endoftext|>" + prose(7000, seed) for seed in range(3)]
     assert train + valid.removeprefix("<|endoftext|>") == "".join(texts)
-    assert 0.03 < len(valid) / len(train) < 0.06
+    assert 0.05 <= len(valid) / len(train + valid) < 0.065
     shards = corpus.train.shards + corpus.valid.shards
     sizes = [path.stat().st_size for path in (tmp_path / "text").iterdir()]
     assert sum(shard.text_bytes for shard in shards) == sum(sizes)

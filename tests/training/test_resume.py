@@ -128,7 +128,9 @@ def test_a_failed_last_save_fails_the_run(book, trained, tmp_path):
     shutil.rmtree(workdir / "checkpoints" / "12")
     limit = ("bash", "-c", 'ulimit -f 20 && exec "$@"', "bash")
     no_cache = {"JAX_ENABLE_COMPILATION_CACHE": "false"}
-    _, log = run(*train_flags(book, workdir), status=1, under=limit, env=no_cache)
+    _, log = run(
+        *train_flags(book, workdir, {"keep_checkpoints": 1}), status=1, under=limit, env=no_cache
+    )
     assert "Traceback" not in log
     assert "saving a checkpoint" in log.splitlines()[-1]
     assert saved_steps(workdir / "checkpoints") == [4, 8]

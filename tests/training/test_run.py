@@ -83,8 +83,8 @@ def test_init_brings_weights_and_tokenizer(trained, tmp_path):
     lm_zoo.train(tiny_config(text, {"init": str(trained)}), tmp_path / "run")
     assert losses(tmp_path / "run")[0][1] == pytest.approx(losses(trained)[-1][1], abs=0.3)
     assert (tmp_path / "run/tokenizer.json").read_text() == (trained / "tokenizer.json").read_text()
-    with pytest.raises(lm_zoo.UserError, match="does not fit this model"):
-        lm_zoo.train(tiny_config(text, {"init": str(trained), "model.layers": 2}), tmp_path / "b")
+    with pytest.raises(lm_zoo.UserError, match="heads is 2 there and 4 here"):
+        lm_zoo.train(tiny_config(text, {"init": str(trained), "model.heads": 4}), tmp_path / "b")
 
 
 def test_ids_beyond_the_model_are_refused(book, tmp_path):
