@@ -35,7 +35,7 @@ def run(values: flags.FlagValues, overrides: Overrides) -> dict[str, Any]:
         prompts = read_texts(values.data, reading_from(DataConfig(), overrides))
     model = model_from(values, overrides)
     names = ("max_tokens", "temperature", "top_k", "top_p", "seed")
-    options = {name: values[name].value for name in names}
+    options = {name: getattr(values, name) for name in names}
 
     if sys.stdout.isatty() and not values.json and not values.data:
         for text in model.stream(prompts[0], **options):

@@ -5,8 +5,6 @@ import logging
 import os
 import platform
 import sys
-import threading
-from typing import Any
 
 from lm_zoo import hardware
 from lm_zoo.storage import cache_home
@@ -33,13 +31,12 @@ def log_to_stderr() -> None:
 
 def silence_stragglers() -> None:
     """After a failed save, each write still in flight would print a traceback of its own."""
-    default = sys.excepthook
 
-    def report(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
-        if threading.current_thread() is threading.main_thread():
-            default(kind, error, traceback)
+    def report(unraisable: "sys.UnraisableHookArgs") -> None:
+        if str(unraisable.exc_value) != "Event loop is closed":
+            sys.__unraisablehook__(unraisable)
 
-    sys.excepthook = report
+    sys.unraisablehook = report
 
 
 def tune_for_jax() -> None:

@@ -1,10 +1,12 @@
 """From what a user names as data to the parts that hold it: files, or ranges of a data set."""
 
+import contextlib
 import dataclasses
 import functools
 import glob
 import os
 import re
+import sys
 import sysconfig
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -154,7 +156,8 @@ def _tfds_parts(source: str) -> list[Part]:
     import tensorflow_datasets as tfds
 
     try:
-        rows = tfds.data_source(name, split=split)
+        with contextlib.redirect_stdout(sys.stderr):  # it prints its progress
+            rows = tfds.data_source(name, split=split)
     except (ValueError, KeyError, AssertionError, NotImplementedError, ImportError) as error:
         raise UserError(f"{source}: {str(error).strip().splitlines()[0]}") from None
     files = tuple(sorted(Path(rows.dataset_info.data_dir).glob("*-of-*")))

@@ -23,7 +23,7 @@ class Tokenizer:
         backend.no_truncation()
         backend.no_padding()
         backend.encode_special_tokens = True  # that is, as ordinary text
-        special = {token.content for token in backend.get_added_tokens_decoder().values()}
+        special = {token.content: id_ for id_, token in backend.get_added_tokens_decoder().items()}
         end_token = end_token or next((name for name in _USUAL_END_TOKENS if name in special), "")
         require(
             end_token in special,
@@ -31,7 +31,7 @@ class Tokenizer:
             f"{sorted(special)[:20]}",
         )
         self.backend, self.end_token = backend, end_token
-        self.end_id: int = backend.token_to_id(end_token)
+        self.end_id = special[end_token]
         self.vocab_size: int = max(backend.get_vocab().values()) + 1
         self._word_length = len(self.encode("a"))
 

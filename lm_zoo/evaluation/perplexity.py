@@ -35,13 +35,13 @@ def perplexity(
     with progress_bar("Scoring", length - 1) as report:
         for batch in scoring_batches(tokens, seq_len, batch_size, stride, length - 1):
             total += float(np.sum(token_losses(batch) * batch["weights"], dtype=np.float64))
-            count += np.count_nonzero(batch["weights"])
+            count += int(batch["weights"].sum())
             report(count, f"loss {total / count:.4f}")
     return {
         "loss": total / count,
         "perplexity": math.exp(min(total / count, 700)),
         "bits_per_byte": total / math.log(2) / max(1, _text_bytes(tokens, tokenizer, length)),
-        "tokens": int(count),
+        "tokens": count,
     }
 
 

@@ -3,6 +3,7 @@
 Shapes: B batch, T time, D model width, V vocabulary.
 """
 
+import functools
 from typing import Any
 
 import jax
@@ -67,7 +68,7 @@ def _summed_loss_forward(
 
     def add_chunk(layer_gradient: OutputLayer, chunk: Any) -> tuple[OutputLayer, Any]:
         features, targets, weights = chunk
-        losses, pull_back = jax.vjp(lambda *inputs: _losses(*inputs, targets), layer, features)
+        losses, pull_back = jax.vjp(functools.partial(_losses, targets_BT=targets), layer, features)
         to_layer, to_features = pull_back(weights.astype(losses.dtype))
         return jax.tree.map(jnp.add, layer_gradient, to_layer), (losses * weights, to_features)
 

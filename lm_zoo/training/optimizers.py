@@ -66,7 +66,7 @@ def scale_by_muon(momentum: float, dtype: DTypeLike) -> optax.GradientTransforma
             results = orthogonalize(jnp.stack([matrices[index] for index in alike]), dtype)
             for index, result in zip(alike, results, strict=True):
                 matrices[index] = result * max(1, shape[-1] / shape[-2]) ** 0.5
-        return tree.unflatten(matrices)
+        return jax.tree.unflatten(tree, matrices)
 
     return optax.chain(optax.trace(momentum, nesterov=True), optax.stateless(orthogonalize_all))
 

@@ -60,8 +60,9 @@ class Step:
         """The (sums, weights) of a batch without dropout, and the next carry."""
 
         def score(micro_batch: Any) -> Any:
-            sums, carry = self.objective.sums(params, frozen, *micro_batch, None)
-            return (sums, self.objective.weights(micro_batch[1])), carry
+            carry, rows = micro_batch
+            sums, carry = self.objective.sums(params, frozen, carry, rows, None)
+            return (sums, self.objective.weights(rows)), carry
 
         totals, carry = jax.lax.map(score, (carry, batch))
         return self.placement.total(_sum_rows(totals)), carry
