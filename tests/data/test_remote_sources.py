@@ -32,6 +32,7 @@ def local_tfds(tmp_path, monkeypatch):
 
     monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
+    monkeypatch.setattr(tfds.core.constants, "DATA_DIR", str(tmp_path / "tfds"))  # read at import
     with tfds.core.registered.skip_registration():
 
         class ZooProse(tfds.core.GeneratorBasedBuilder):
