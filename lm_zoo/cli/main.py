@@ -18,6 +18,7 @@ COMMANDS = ("list", "prepare", "train", "eval", "generate")
 
 def main() -> NoReturn:
     process.log_to_stderr()
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     process.silence_stragglers()
     try:
         _dispatch(sys.argv[1:])

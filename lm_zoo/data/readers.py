@@ -79,7 +79,7 @@ def _find_column(names: Iterable[str], column: str, where: str) -> str:
     require(
         matches,
         f"{where} has no column {column!r}, only {str(list(names))[:200]}; name one with "
-        "--config.data.column, or remove any title above the header",
+        "--config.data.column, or remove any title above a table's header",
     )
     return matches[0]
 
@@ -124,7 +124,10 @@ def _table_rows(file: IO[str], path: Path, separators: str, config: DataConfig) 
     header = headers[separator]
     index = header.index(_find_column(header, config.column, f"{path} line {header_number}"))
 
-    rows = csv.reader(file, delimiter=separator, quoting=quoting, strict=True)
+    spaced = len(header) > 1 and all(name.startswith(" ") for name in header[1:])  # id, text
+    rows = csv.reader(
+        file, delimiter=separator, quoting=quoting, skipinitialspace=spaced, strict=True
+    )
     try:
         for row in rows:
             if any(map(str.strip, row)):

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import glob
+import logging
 import os
 import re
 import sys
@@ -20,6 +21,8 @@ from lm_zoo.data.config import BUILTIN_TEXT, DataConfig
 from lm_zoo.data.documents import Piece, documents, pieces
 from lm_zoo.data.readers import Record, file_format, naming_errors, read_records, text_of
 from lm_zoo.errors import UserError, require
+
+log = logging.getLogger(__name__)
 
 TFDS_ROWS_PER_PART = 50_000
 # Tests hold files in odd encodings, and installed packages differ from one machine to the next.
@@ -136,6 +139,10 @@ def _files(name: str) -> list[Path]:
     require(paths, f"no file matches {name}; give a file, a folder that holds some, or a glob")
     for path in paths:
         require(path.is_file(), f"{path} is not a regular file; replace it or leave it out")
+    empty = sorted(path for path in paths if not path.stat().st_size)
+    require(len(empty) < len(paths), f"{name} is empty; give files that hold text")
+    if empty:
+        log.warning("%s has %d empty files, such as %s", name, len(empty), empty[0])
     return sorted(paths)
 
 

@@ -18,6 +18,7 @@ class Peer:
     def __init__(self, config: Config, mode: str) -> None:
         torch.manual_seed(config.seed)
         torch.set_float32_matmul_precision("high" if DEVICE == "cuda" else "highest")
+        torch.set_flush_denormal(True)  # as XLA does
         transformers.logging.set_verbosity_error()
         shape, recipe = config.model, config.optimizer
         gpt2 = transformers.GPT2Config(

@@ -19,7 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--shape", choices=["4x256", "gpt2"], default="4x256")
     parser.add_argument("--dropout", type=float, default=0.0)
     parser.add_argument("--micro_batch_size", type=int)
-    parser.add_argument("--seconds", type=float, default=15.0, help="to time each contestant for")
+    parser.add_argument("--seconds", type=float, default=10.0, help="to time each contestant for")
+    parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
 
 
@@ -33,14 +34,22 @@ def run(arguments: argparse.Namespace) -> None:
     config = config.resolve()
     tokens = config.batch_size * config.seq_len
 
-    first, ours, how = isolated(time_ours, config, arguments.seconds)
+    # Turns alternate, and each contestant keeps its best, because a shared machine's speed drifts.
+    timings: dict[str, list[Any]] = {name: [] for name in ("ours", *arguments.peers)}
+    for _ in range(arguments.rounds):
+        *timing, how = isolated(time_ours, config, arguments.seconds)
+        timings["ours"].append(timing)
+        for mode in arguments.peers:
+            timings[mode].append(isolated(time_peer, config, mode, arguments.seconds))
+
     print(f"{arguments.shape}, {config.batch_size} x {config.seq_len} tokens a step, {how}\n")
-    print_header("contestant", "first step, s", "tokens/s", "ours is")
-    print_row("lm-zoo", f"{first:.1f}", f"{tokens / ours:,.0f}", "")
-    for mode in arguments.peers:
-        first, theirs = isolated(time_peer, config, mode, arguments.seconds)
-        speed, ratio = f"{tokens / theirs:,.0f}", f"{theirs / ours:.2f}x"
-        print_row(f"transformers, {PEERS[mode]}", f"{first:.1f}", speed, ratio)
+    print_header("contestant", "first step, s", "tokens/s", "slowest round", "ours is")
+    speeds = {name: [tokens / seconds for _, seconds in runs] for name, runs in timings.items()}
+    for name, runs in timings.items():
+        label = f"transformers, {PEERS[name]}" if name in PEERS else "lm-zoo"
+        best, worst = max(speeds[name]), min(speeds[name])
+        ratio = f"{max(speeds['ours']) / best:.2f}x" if name in PEERS else ""
+        print_row(label, f"{min(runs)[0]:.1f}", f"{best:,.0f}", f"{worst:,.0f}", ratio)
 
 
 def time_ours(config: Config, seconds: float) -> tuple[float, float, str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import lm_zoo
 from lm_zoo.config import Config
 from scripts.benchmark.harness import isolated, print_header, print_row
-from scripts.benchmark.step import SMALL_SHAPE, time_ours, time_peer
+from scripts.benchmark.step import SMALL_SHAPE, time_ours
 
 BASELINE = {
     **SMALL_SHAPE,
@@ -22,13 +22,13 @@ BASELINE = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", type=Path, required=True, help="a folder of .txt books")
     parser.add_argument("--seconds", type=float, default=240.0, help="the baseline's budget")
-    parser.add_argument("--speedups", type=float, nargs="+", default=[3.3, 4.4, 5.5])
+    parser.add_argument("--speedups", type=float, nargs="+", default=[3.3, 4.2, 5.0])
     about = "validate on the books set aside for tuning, and leave the final ones unseen"
     parser.add_argument("--tuning", action="store_true", help=about)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    """Each run's schedule is fitted to its budget from a timing of its step just before."""
+    """The baseline's schedule follows the clock; ours is fitted from a timing of its step."""
     books = sorted(map(str, arguments.data.glob("*.txt")))
     tuning, final = books[5::23], books[16::23]
     data = {
@@ -45,11 +45,8 @@ def run(arguments: argparse.Namespace) -> None:
     print("Validating on", ", ".join(Path(book).stem for book in baseline.data.valid or []), "\n")
     print_header("recipe", "steps", "seconds", "with compilation", "validation loss", "speed-up")
 
-    baseline.steps = round(arguments.seconds / isolated(time_peer, baseline, "compiled", 10)[1])
-    seconds, cold, loss = isolated(_train_peer, baseline)
-    print_row(
-        "GPT-2, transformers", baseline.steps, f"{seconds:.1f}", f"{cold:.1f}", f"{loss:.3f}", ""
-    )
+    steps, seconds, cold, loss = isolated(_train_peer, baseline, arguments.seconds)
+    print_row("GPT-2, transformers", steps, f"{seconds:.1f}", f"{cold:.1f}", f"{loss:.3f}", "")
     step_seconds = isolated(time_ours, modern, 10)[1]
     for speedup in arguments.speedups:
         modern.steps = round(seconds / speedup / step_seconds)
@@ -69,23 +66,26 @@ def _train_ours(config: Config) -> tuple[float, float, float]:
     return *_warm_and_cold(times), lines[-1]["valid_loss"]
 
 
-def _train_peer(config: Config) -> tuple[float, float, float]:
+def _train_peer(config: Config, seconds: float) -> tuple[int, float, float, float]:
     import numpy as np
 
     from lm_zoo.data.batches import scoring_batches, shuffled_batch
     from lm_zoo.training.optimizers import make_schedule
     from scripts.benchmark.peer import Peer
 
-    corpus, steps = lm_zoo.prepare(config), config.steps or 0
+    corpus = lm_zoo.prepare(config)
     config.fit_vocabulary(corpus.tokenizer.vocab_size)
-    rates = np.asarray(make_schedule(config.optimizer, steps)(np.arange(steps))).tolist()
-    peer, times, started = Peer(config, "compiled"), [], time.monotonic()
-    for step, rate in enumerate(rates):
-        batch = shuffled_batch(corpus.train, config.seq_len, config.batch_size, config.seed, step)
-        peer.update(batch, rate)
+    rates = np.asarray(make_schedule(config.optimizer, 1000)(np.arange(1000))).tolist()
+    peer, started = Peer(config, "compiled"), time.monotonic()
+    times: list[float] = []
+    while (share := (times[-1] - times[0]) / seconds if times else 0) < 1:
+        batch = shuffled_batch(
+            corpus.train, config.seq_len, config.batch_size, config.seed, step=len(times)
+        )
+        peer.update(batch, rates[int(1000 * share)])
         times.append(time.monotonic() - started)
     loss = peer.validate(scoring_batches(corpus.valid, config.seq_len, config.batch_size))
-    return *_warm_and_cold(times), loss
+    return len(times), *_warm_and_cold(times), loss
 
 
 def _warm_and_cold(times: list[float]) -> tuple[float, float]:

@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import re
 
 import pyarrow
 import pyarrow.parquet
@@ -40,6 +41,7 @@ SAVED = {
     "clean.csv": table().encode(),
     "excel.CSV": table(";", ("ID", " Text "), "\r\n").encode("utf-8-sig"),
     "empty_rows.csv": ("\n,\n" + table() + ",\n\n9,\n").encode(),
+    "typed.csv": re.sub(r"(?m)^(id|\d),", r"\1, ", table()).encode(),
     "tabs.tsv": table("\t").encode(),
     "table.csv.gz": gzip.compress(table().encode()),
     "clean.jsonl": json_lines().encode(),
@@ -72,13 +74,14 @@ def test_text_files(tmp_path, encoding, newline, document, expected):
     assert documents(tmp_path, document=document, encoding=told) == expected
 
 
-def test_folders_and_globs_are_sorted_and_skip_hidden_files(tmp_path):
+def test_folders_and_globs_are_sorted_and_skip_hidden_files(tmp_path, caplog):
     folder = tmp_path / "books [2]"
     for name in ("b.txt", "a/z.txt", "c.md", ".DS_Store", ".git/x.txt", "__MACOSX/b.txt"):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(name)
     (folder / "empty.txt").touch()
     assert documents(folder) == ["a/z.txt", "b.txt", "c.md"]
+    assert "empty.txt" in caplog.text
     assert documents(tmp_path / "books*" / "[ab]*") == ["a/z.txt", "b.txt"]
 
 

@@ -135,14 +135,32 @@ def test_terms_frozen_parameters_and_a_carry_across_a_change_of_devices():
     assert len(set(noise)) == 10
 
 
-def test_the_step_lowers_for_a_tpu_with_splash_in_it(monkeypatch):
-    config, module, params = random_model(width=128, context=128, dtype="bfloat16")
-    config.data.attend_across_documents = False
+@pytest.mark.parametrize("across_documents", [True, False])
+@pytest.mark.parametrize(
+    ("backend", "target", "calls"),
+    [
+        ("tpu", "tpu", ["splash_mha_fwd", "splash_mha_dkv"]),
+        ("gpu", "cuda", ["__cudnn$fmha", "SoftmaxBackward"]),
+    ],
+)
+def test_the_step_lowers_for_each_accelerator_with_its_fused_kernel(
+    monkeypatch, backend, target, calls, across_documents
+):
+    config, module, params = random_model(width=128, context=128, dtype="bfloat16", remat=True)
+    config.data.attend_across_documents, config.steps = across_documents, 10
     objective = NextToken(config, module, types.SimpleNamespace(end_id=0))
-    batch = {name: np.zeros((2, 128), np.int32) for name in ("inputs", "targets", "weights")}
-    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
-    assert kernels.choose_kernel("bfloat16", 128, 64, 0)[0] == "splash"
-    gradient = jax.grad(lambda p: objective.sums(p, None, None, batch, None)[0]["next_token"])
-    text = jax.jit(gradient).trace(params).lower(lowering_platforms=("tpu",)).as_text()
-    assert "splash_mha_fwd" in text
-    assert "splash_mha_dkv" in text
+    trainer = Trainer(config, objective, Placement(4, 1, jax.devices()[:2]))
+    trainer.start(params)
+    batch = {name: np.zeros((4, 128), np.int32) for name in ("inputs", "targets", "weights")}
+    keys = trainer.placement.replicate(np.zeros(2, np.uint32))
+    arguments = (trainer.state, None, trainer.placement.split_rows(batch), keys)
+
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    monkeypatch.setattr(kernels, "cuda_generation", lambda: 9)
+    cudnn = "jax._src.cudnn.fused_attention_stablehlo"
+    monkeypatch.setattr(f"{cudnn}.check_cudnn_version", lambda: 91_500)
+    monkeypatch.setattr(f"{cudnn}.check_compute_capability", lambda _: True)
+    text = (
+        jax.jit(trainer.train_step).trace(*arguments).lower(lowering_platforms=(target,)).as_text()
+    )
+    assert all(call in text for call in calls)
