@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import json
 import math
+import os
 import types
 import typing
 from collections.abc import Container, Iterator, Mapping
@@ -53,10 +54,17 @@ def assign(config: Any, values: Mapping[str, Any], *, from_text: bool = False) -
 
 
 def check(config: Any) -> None:
-    """Every field holds its type; no number in a config is negative or infinite."""
+    """Every field holds its type, paths as text. No number in a config is negative or infinite."""
     for name, owner, field in _leaves(config):
-        value = getattr(owner, field.name)
+        value = _without_paths(getattr(owner, field.name))
+        setattr(owner, field.name, value)
         require(_fits(value, field.type), f"{name} must be {_describe(field.type)}, not {value!r}")
+
+
+def _without_paths(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_without_paths, value))
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _leaves(config: Any, prefix: str = "") -> Iterator[tuple[str, Any, dataclasses.Field[Any]]]:

@@ -15,16 +15,14 @@ import numpy as np
 from lm_zoo import fields
 from lm_zoo.config import Config
 from lm_zoo.configs import ConfigLike, load_config
-from lm_zoo.data import sources
 from lm_zoo.data.batches import Batch
 from lm_zoo.data.config import DataConfig
 from lm_zoo.data.corpus import tokenize
-from lm_zoo.data.shards import TokenStream
-from lm_zoo.data.splits import Split, find_splits, whole_split
+from lm_zoo.data.splits import Split, validation_split, whole_split
 from lm_zoo.data.tokenizer import Tokenizer
 from lm_zoo.decoding.decoder import Decoder
 from lm_zoo.decoding.sampling import Sampling
-from lm_zoo.errors import require
+from lm_zoo.errors import UserError, require
 from lm_zoo.evaluation.perplexity import perplexity
 from lm_zoo.models.build import build_module, parameter_shapes
 from lm_zoo.objectives.cross_entropy import token_losses
@@ -49,8 +47,9 @@ def load(
         load_config(config)
     workdir = Workdir(model)
     saved = workdir.config()
-    fields.assign(saved, {"dtype": dtype})
-    fields.check(saved)
+    if (dtype, saved.dtype) != ("auto", "float32"):  # a float32 run stays one unless told
+        fields.assign(saved, {"dtype": dtype})
+        fields.check(saved)
     module = build_module(saved.model, saved.dtype)
     params = checkpoints.restore_params(workdir.checkpoints, parameter_shapes(module), step)
     return LanguageModel(module, jax.device_put(params), workdir.tokenizer(), saved, workdir)
@@ -114,6 +113,10 @@ class LanguageModel:
 
     def encode_prompt(self, prompt: str) -> list[int]:
         """An empty prompt starts a new document."""
+        try:
+            prompt.encode()
+        except UnicodeError:
+            raise UserError(f"the prompt {prompt!a} is not UTF-8; pass it in a file") from None
         return self.tokenizer.encode(prompt.replace("\r\n", "\n")) or [self.tokenizer.end_id]
 
     def decode_after(self, prompt: Sequence[int], new: Sequence[int]) -> str:
@@ -150,34 +153,37 @@ class LanguageModel:
         reading: DataConfig | None = None,
     ) -> dict[str, float]:
         """On `data`, or on the run's validation split. `reading` defaults to the run's."""
+        require(limit is None or limit > 0, "limit must be at least 1 document")
         seq_len = self.config.seq_len
         rows = self._scoring_rows(seq_len) if batch_size is None else batch_size
+        if data is None:
+            split = self.validation_split()
+        else:
+            source = list(map(os.fspath, data)) if isinstance(data, list) else os.fspath(data)
+            reading = dataclasses.replace(reading or self.config.data, cache=None)
+            split = whole_split("the data", source, reading)
         with tempfile.TemporaryDirectory() as scratch:
-            tokens = self._tokens(
-                data, dataclasses.replace(reading or self.config.data, cache=scratch)
-            )
+            split.config.cache, split.limit = scratch, limit
+            tokens = tokenize(split, self.tokenizer)
             return perplexity(self._losses, tokens, self.tokenizer, seq_len, rows, stride, limit)
 
-    def validation_split(self, reading: DataConfig | None = None) -> Split:
-        _, split = find_splits(reading or self.config.data)
+    def validation_split(self) -> Split:
+        split = validation_split(dataclasses.replace(self.config.data, cache=None))
         require(
             split.key == self.workdir.text_keys()["data.valid"],
             f"{split.name} is not the text that this run had; name some to score with --data",
         )
         return split
 
-    def _tokens(self, data: Any, reading: DataConfig) -> TokenStream:
-        if data is None:
-            return tokenize(self.validation_split(reading), self.tokenizer)
-        source = data if isinstance(data, list) else os.fspath(data)
-        return tokenize(whole_split(str(source), sources.locate(source), reading), self.tokenizer)
-
     def _keys(self, prompts: Sequence[Sequence[int]], max_tokens: int, seed: int) -> np.ndarray:
         """Checks a request, and gives each prompt a key that follows from its place in the list."""
         require(max_tokens > 0, "max_tokens must be at least 1")
         require(seed >= 0, "seed must be 0 or more")
         self._require_fit(prompts, "prompt", "shorten it")
-        context = self.config.model.context
+        context, size = self.config.model.context, self.tokenizer.vocab_size
+        for prompt in prompts:
+            known = len(prompt) and 0 <= min(prompt) <= max(prompt) < size
+            require(known, f"a prompt must be one or more ids from 0 to {size - 1}")
         if any(len(prompt) + max_tokens > context + 1 for prompt in prompts):
             log.info("Past its context of %d tokens, the model sees only recent text", context)
         return np.random.SeedSequence(seed).generate_state(2 * len(prompts)).reshape(-1, 2)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 PARTIAL = ".partial"
+LOCK = ".lm-zoo.lock"
 
 
 def cache_home() -> Path:

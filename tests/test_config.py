@@ -61,6 +61,13 @@ def test_a_mistake_is_named(texts, message):
         overridden(**texts)
 
 
+@pytest.mark.parametrize("slip", ["Config(step=3)", "Config().step = 3"])
+def test_a_slip_in_a_config_file_is_named_by_line(tmp_path, slip):
+    (tmp_path / "mine.py").write_text(f"from lm_zoo import Config\n{slip}\n")
+    with pytest.raises(lm_zoo.UserError, match=r"mine\.py line 2: .*did you mean steps\?"):
+        lm_zoo.load_config(tmp_path / "mine.py")
+
+
 def test_values_are_derived_after_the_overrides():
     config = overridden("modern/small", model__layers="16", model__dropout="0.2")
     assert (config.model.width, config.model.heads) == (1024, 16)

@@ -68,7 +68,7 @@ def model_from(values: flags.FlagValues, overrides: Overrides) -> "LanguageModel
     require(values.model, "--model is missing; give a workdir that `train` made")
     for name in overrides:
         require(
-            name in _READING_FIELDS,
+            name in _READING_FIELDS and values.data,
             f"--config.{name} cannot change a trained model; only {', '.join(_READING_FIELDS)} "
             "apply here, to --data",
         )

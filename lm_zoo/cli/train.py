@@ -25,9 +25,12 @@ def run(values: flags.FlagValues, overrides: Overrides) -> dict[str, Any]:
     config = config_from(values, overrides).resolve()
     require(values.workdir, "--workdir is missing; name a new folder for the run")
     from lm_zoo.training.run import train
+    from lm_zoo.training.workdir import Workdir
 
     result = dict(train(config, values.workdir))
-    if "valid_loss" not in result:  # it stopped early, as `stop_at` asked
+    if result["step"] != Workdir(values.workdir).config().steps:  # as `stop_at` asked
+        if not values.json:
+            print(f"Saved at step {result['step']}; run again without stop_at to go on")
         return result
     if not values.json:
         print(f"Validation loss after {result['step']} steps: {result['valid_loss']:.4f}")

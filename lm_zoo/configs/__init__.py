@@ -3,7 +3,9 @@
 import copy
 import importlib.util
 import os
+import re
 import sys
+import traceback
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -46,8 +48,22 @@ def _run_file(name: str) -> Config:
             f"{name} is neither a config's name nor a .py file; {suggestion(name, known)}"
         )
     module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    config = module.get_config() if hasattr(module, "get_config") else None
+    try:
+        spec.loader.exec_module(module)
+        config = module.get_config() if hasattr(module, "get_config") else None
+    except (AttributeError, TypeError, NameError, SyntaxError, ImportError) as error:
+        raise UserError(_explain(error, path)) from error
     if not isinstance(config, Config):
         raise UserError(f"{path} must define get_config(), returning an lm_zoo.Config")
     return config
+
+
+def _explain(error: Exception, path: Path) -> str:
+    """A slip in a config file, by its line; a misspelt field, with the nearest real one."""
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [frame.lineno for frame in frames if Path(frame.filename).name == path.name]
+    message = f"{path} line {lines[-1]}: {error}" if lines else f"{path}: {error}"
+    if field := re.search(r"Config\b.* (?:attribute|argument) '(\w+)'", str(error)):
+        known = {name.rpartition(".")[2] for name in fields.flatten(Config())}
+        message += f"; {suggestion(field[1], known)}"
+    return message

@@ -24,7 +24,7 @@ from lm_zoo.data.splits import Split
 from lm_zoo.data.tokenizer import Tokenizer
 from lm_zoo.errors import require
 from lm_zoo.progress import progress_bar
-from lm_zoo.storage import read_json, write_json, write_whole
+from lm_zoo.storage import LOCK, read_json, write_json, write_whole
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ def open_tokens(split: Split, tokenizer: Tokenizer, root: Path, *, mend: bool) -
 def locked(folder: Path) -> Iterator[None]:
     """Waits for any other process that is building in `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / ".lock")
+    lock = filelock.FileLock(folder / LOCK)
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
@@ -86,7 +86,8 @@ def _build(split: Split, tokenizer: Tokenizer, folder: Path) -> list[Shard]:
 
 
 def _groups(split: Split) -> Iterator[list[int]]:
-    starts = [0, *itertools.accumulate(part.size for part in split.parts)]
+    sizes = (0 if split.limit else part.size for part in split.parts)  # a limit spans its parts
+    starts = [0, *itertools.accumulate(sizes)]
     for _, group in itertools.groupby(range(len(split.parts)), lambda i: starts[i] // GROUP_BYTES):
         yield list(group)
 

@@ -1,5 +1,6 @@
 """Where the text is, and how it becomes tokens."""
 
+import codecs
 import dataclasses
 from typing import Literal
 
@@ -14,7 +15,7 @@ class DataConfig:
     valid: str | list[str] | None = None  # None holds out a slice of `train`
     document: Literal["whole", "line", "paragraph"] = "whole"  # of each file or row
     column: str = "text"
-    quoted: bool = True  # whether " quotes a cell in a CSV or TSV file
+    quoted: bool | None = None  # whether " quotes a table's cells; None is yes, unless in doubt
     encoding: str = "utf-8"
     attend_across_documents: bool = True
     cache: str | None = None  # None is $LM_ZOO_CACHE, or ~/.cache/lm-zoo
@@ -22,7 +23,8 @@ class DataConfig:
     def resolve(self) -> None:
         require(self.train, "data.train is empty; give a file, a folder or a glob")
         try:
-            "a".encode(self.encoding)
+            "a".encode(self.encoding)  # refuses codecs that are not for text, too
+            self.encoding = codecs.lookup(self.encoding).name
         except LookupError:
             raise UserError(
                 f"data.encoding {self.encoding!r} is unknown; try utf-8, utf-16, gb18030 or cp1252"

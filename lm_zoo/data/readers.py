@@ -86,7 +86,7 @@ def _find_column(names: Iterable[str], column: str, where: str) -> str:
 
 def _open_text(path: Path, compression: str | None, encoding: str) -> IO[str]:
     # UTF-16 and UTF-32 drop their own byte order mark.
-    encoding = "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding
+    encoding = "utf-8-sig" if encoding == "utf-8" else encoding
     if compression is None:
         return path.open(encoding=encoding)
     import pyarrow
@@ -114,7 +114,7 @@ def _json_rows(file: IO[str], path: Path, column: str) -> Iterator[str]:
 
 def _table_rows(file: IO[str], path: Path, separators: str, config: DataConfig) -> Iterator[str]:
     csv.field_size_limit(2**31 - 1)
-    quoting: Any = csv.QUOTE_MINIMAL if config.quoted else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_NONE if config.quoted is False else csv.QUOTE_MINIMAL
     lines = ((n, line) for n, line in enumerate(file, 1) if line.strip(separators + " \n"))
     header_number, header_line = next(lines, (0, ""))
     if not header_line:
@@ -133,6 +133,10 @@ def _table_rows(file: IO[str], path: Path, separators: str, config: DataConfig) 
             if any(map(str.strip, row)):
                 if len(row) <= index or any(row[len(header) :]):
                     raise csv.Error(f"{len(row)} cells under a header of {len(header)}")
+                # Tab-separated text is often unquoted, where a stray " would swallow whole rows.
+                doubtful = config.quoted is None and separator == "\t"
+                if doubtful and any("\n" in cell and "\t" in cell for cell in row):
+                    raise csv.Error("a quoted cell spans rows (data.quoted=true accepts that)")
                 yield row[index]
     except csv.Error as error:
         raise UserError(

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import glob
+import json
 import logging
 import os
 import re
@@ -21,6 +22,7 @@ from lm_zoo.data.config import BUILTIN_TEXT, DataConfig
 from lm_zoo.data.documents import Piece, documents, pieces
 from lm_zoo.data.readers import Record, file_format, naming_errors, read_records, text_of
 from lm_zoo.errors import UserError, require
+from lm_zoo.storage import LOCK, read_json
 
 log = logging.getLogger(__name__)
 
@@ -81,25 +83,30 @@ def absolute(source: str | list[str]) -> str | list[str]:
     """The same source, from any working directory."""
     if not isinstance(source, str):
         return [str(absolute(name)) for name in source]
-    remote = source.startswith(("tfds:", "hf://", BUILTIN_TEXT))
-    return source if remote else str(Path(source).expanduser().absolute())
+    if source.startswith(("tfds:", "hf:", BUILTIN_TEXT)):
+        return source
+    path = os.path.expanduser(source)
+    here = os.getcwd() if os.path.exists(path) else glob.escape(os.getcwd())
+    return str(Path(here, path))
 
 
 def digest(*values: object) -> str:
     return xxhash.xxh3_128_hexdigest(repr(values).encode())
 
 
-def fingerprint(parts: list[Part], memos: Path) -> str:
-    """A hash of the content, whatever its paths; remembered until a file is touched."""
+def fingerprints(parts: list[Part], memos: Path) -> list[str]:
+    """A hash of each part's content, whatever its path; remembered until a file is touched."""
     memo = memos / digest([(part.form, part.files, part.stamp) for part in parts])
-    if memo.exists() and len(known := memo.read_text()) == len(digest()):
+    if known := read_json(memo):
         return known
     # A second write within one tick of the file system's clock would leave the same stamp.
     settled = all(changed / 1e9 < time.time() - 2 for part in parts for *_, changed in part.stamp)
     hash_file = functools.cache(_hash_file)
-    found = digest([(part.form, [hash_file(path) for path in part.files]) for part in parts])
-    if settled and os.access(memos, os.W_OK) and all(part.is_unchanged() for part in parts):
-        memo.write_text(found)
+    found = [digest(part.form, [hash_file(path) for path in part.files]) for part in parts]
+    if settled and all(part.is_unchanged() for part in parts):
+        with contextlib.suppress(OSError):  # a shared cache may be read-only
+            memos.mkdir(parents=True, exist_ok=True)
+            memo.write_text(json.dumps(found))
     return found
 
 
@@ -132,7 +139,7 @@ def _files(name: str) -> list[Path]:
     else:
         require("://" not in name, f"{name}: data must be a local path, tfds: or hf://datasets/")
         pattern = os.path.expanduser(name)
-    found = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
+    found = [pattern] if os.path.exists(pattern) else _glob(pattern)
     paths = {
         file for path in map(Path, found) for file in (_walk(path) if path.is_dir() else [path])
     }
@@ -146,12 +153,26 @@ def _files(name: str) -> list[Path]:
     return sorted(paths)
 
 
+def _glob(pattern: str) -> list[str]:
+    is_ours = functools.cache(_is_ours)
+    matches = glob.glob(pattern, recursive=True)
+    return [match for match in matches if not any(map(is_ours, Path(match, "_").parents))]
+
+
+def _is_ours(folder: Path) -> bool:
+    """A workdir or a cache is never data, even inside a folder that is."""
+    return (folder / LOCK).exists()
+
+
 def _walk(folder: Path, skip: Iterable[str] = ()) -> list[Path]:
     """Every file below, through links too, but for hidden ones."""
     paths = []
     for path in sorted(folder.iterdir()):
         if not path.name.startswith(".") and path.name not in {"__MACOSX", *skip}:
-            paths += _walk(path, skip) if path.is_dir() else [path]
+            if not path.is_dir():
+                paths.append(path)
+            elif not _is_ours(path):
+                paths += _walk(path, skip)
     return paths
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import logging
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -21,99 +22,107 @@ log = logging.getLogger(__name__)
 HOLDOUT_WINDOW = 40_000_000
 HOLDOUT_SHARE = 20
 
-Position = tuple[int, int]  # a part, and a piece within it
-
 
 @dataclasses.dataclass
 class Split:
     name: str
     parts: list[Part]
+    fingerprints: list[str]  # of each part
     config: DataConfig
-    fingerprint: str
     take: Literal["all", "held_out", "rest"] = "all"
+    limit: int | None = None  # documents
 
     @property
     def key(self) -> str:
         """The same for the same text, wherever its files are."""
         config = self.config
         reading = (config.document, config.column, config.quoted, config.encoding)
-        return sources.digest(self.fingerprint, self.take, reading)
+        return sources.digest(self.fingerprints, self.take, self.limit, reading)
 
     def pieces(self, indices: Iterable[int] | None = None) -> Iterator[Piece]:
         """The split's pieces, from all parts or from some."""
+        documents = 0
         for index in range(len(self.parts)) if indices is None else indices:
-            if self.take == "all":
-                yield from self.parts[index].pieces(self.config)
-                continue
-            first, last = self._held_out
-            if self.take == "held_out" and not first[0] <= index <= last[0]:
-                continue
-            after_gap = False
-            for number, piece in enumerate(self.parts[index].pieces(self.config)):
-                if (first <= (index, number) <= last) == (self.take == "held_out"):
-                    yield Piece(piece.content, True) if after_gap else piece
-                    after_gap = False
-                elif self.take == "held_out" and (index, number) > last:
-                    break
-                else:
-                    after_gap = True
+            for piece in self._pieces_of(index):
+                documents += piece.starts_document
+                if self.limit and documents > self.limit:
+                    return
+                yield piece
 
     def require_unchanged(self, indices: Iterable[int]) -> None:
         """What was read must be what the key describes, before it is cached under that key."""
         for part in (self.parts[index] for index in indices):
             require(part.is_unchanged(), f"{part.name} changed while it was read; run again")
 
+    def _pieces_of(self, index: int) -> Iterator[Piece]:
+        pieces, fingerprint = self.parts[index].pieces(self.config), self.fingerprints[index]
+        held = range(0) if self.take == "all" else self._held_out.get(fingerprint, range(0))
+        if self.take != "held_out":
+            yield from itertools.islice(pieces, held.start)
+            yield from _as_document(itertools.islice(pieces, len(held), None)) if held else pieces
+        elif held and self.fingerprints.index(fingerprint) == index:
+            yield from _as_document(itertools.islice(pieces, held.start, held.stop))
+
     @functools.cached_property
-    def _held_out(self) -> tuple[Position, Position]:
-        """The slice's first and last pieces."""
-        starts: list[tuple[int, Position]] = []
-        total = 0
-        lengths = (
-            ((index, number), len(piece.content))
-            for index, part in enumerate(self.parts)
+    def _held_out(self) -> dict[str, range]:
+        """Which pieces, by their part's content, so that no copy of a file trains on them."""
+        pieces = (
+            (fingerprint, number, len(piece.content))
+            for fingerprint, part in dict(zip(self.fingerprints, self.parts, strict=True)).items()
             for number, piece in enumerate(part.pieces(self.config))
         )
-        for position, length in lengths:
-            starts.append((total, position))
+        window, total = [], 0
+        for fingerprint, number, length in pieces:
             total += length
+            window.append((fingerprint, number, length))
             if total >= HOLDOUT_WINDOW:
                 break
-        require(starts, f"{self.name} holds no text")
-        require(len(starts) > 1, f"{self.name} is too short to hold a slice out; give data.valid")
-        boundary = total - total // HOLDOUT_SHARE
-        first = max((at for start, at in starts[1:] if start <= boundary), default=starts[1][1])
-        return first, starts[-1][1]
+        require(window, f"{self.name} holds no text")
+
+        held: dict[str, range] = {}
+        size = 0
+        while size * HOLDOUT_SHARE < total:
+            fingerprint, number, length = window.pop()
+            held[fingerprint] = range(number, held.get(fingerprint, range(number + 1)).stop)
+            size += length
+        require(2 * size <= total, f"{self.name} is too short to hold a slice out; give data.valid")
+        return held
 
 
 def cache_folder(config: DataConfig) -> Path:
     return Path(config.cache).expanduser() if config.cache else cache_home()
 
 
-def whole_split(name: str, parts: list[Part], config: DataConfig) -> Split:
-    memos = cache_folder(config) / "fingerprints"
-    memos.mkdir(parents=True, exist_ok=True)
-    return Split(name, parts, config, sources.fingerprint(parts, memos))
+def whole_split(name: str, source: str | list[str], config: DataConfig) -> Split:
+    parts = sources.locate(source)
+    fingerprints = sources.fingerprints(parts, cache_folder(config) / ".fingerprints")
+    return Split(f"{name} ({source})", parts, fingerprints, config)
+
+
+def validation_split(config: DataConfig) -> Split:
+    if config.valid:
+        return whole_split("data.valid", config.valid, config)
+    return dataclasses.replace(whole_split("data.train", config.train, config), take="held_out")
 
 
 def find_splits(config: DataConfig) -> tuple[Split, Split]:
-    """The training and validation splits. A file named in both only validates."""
-    train_name, train_parts = f"data.train ({config.train})", sources.locate(config.train)
+    """The training and validation splits. A file that is in both, or its copy, only validates."""
+    valid = validation_split(config)
     if not config.valid:
-        whole = whole_split(train_name, train_parts, config)
-        return dataclasses.replace(whole, take="rest"), dataclasses.replace(whole, take="held_out")
-
-    valid_parts = sources.locate(config.valid)
-    validating = {_identity(part) for part in valid_parts}
-    kept = [part for part in train_parts if _identity(part) not in validating]
+        return dataclasses.replace(valid, take="rest"), valid
+    train, validating = whole_split("data.train", config.train, config), set(valid.fingerprints)
+    kept = [i for i, fingerprint in enumerate(train.fingerprints) if fingerprint not in validating]
     if not kept:
         log.warning("data.valid holds all of data.train, so valid_loss is a training loss")
-    elif len(kept) < len(train_parts):
-        log.info("Left out of data.train: %d files of data.valid", len(train_parts) - len(kept))
-    return (
-        whole_split(train_name, kept or train_parts, config),
-        whole_split(f"data.valid ({config.valid})", valid_parts, config),
-    )
+    elif len(kept) < len(train.parts):
+        log.info("Left out of data.train: %d files of data.valid", len(train.parts) - len(kept))
+        train.parts = [train.parts[index] for index in kept]
+        train.fingerprints = [train.fingerprints[index] for index in kept]
+    return train, valid
 
 
-def _identity(part: Part) -> tuple[object, ...]:
-    return part.form, *(path.resolve() for path in part.files)
+def _as_document(pieces: Iterator[Piece]) -> Iterator[Piece]:
+    """Text after a gap starts a document of its own."""
+    for first in itertools.islice(pieces, 1):
+        yield Piece(first.content, True)
+    yield from pieces

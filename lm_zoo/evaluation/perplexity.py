@@ -8,7 +8,7 @@ import numpy as np
 from lm_zoo.data.batches import Batch, scoring_batches
 from lm_zoo.data.shards import TokenStream
 from lm_zoo.data.tokenizer import Tokenizer
-from lm_zoo.errors import require
+from lm_zoo.errors import DivergedError, require
 from lm_zoo.progress import progress_bar
 
 _SCAN_TOKENS = 2**20
@@ -25,7 +25,6 @@ def perplexity(
 ) -> dict[str, float]:
     """Scores the first `limit` documents, and the separators between them."""
     require(stride is None or 0 < stride <= seq_len, f"stride must be from 1 to {seq_len}")
-    require(limit is None or limit > 0, "limit must be at least 1 document")
     require(batch_size > 0, "batch_size must be at least 1")
     length = _length_of_documents(tokens, tokenizer.end_id, limit) if limit else len(tokens)
     require(length > 1, "those documents hold no tokens; raise the limit")
@@ -36,6 +35,10 @@ def perplexity(
         for batch in scoring_batches(tokens, seq_len, batch_size, stride, length - 1):
             total += float(np.sum(token_losses(batch) * batch["weights"], dtype=np.float64))
             count += int(batch["weights"].sum())
+            if not math.isfinite(total):
+                raise DivergedError(
+                    f"the loss is {total}; choose an earlier checkpoint with --step"
+                )
             report(count, f"loss {total / count:.4f}")
     return {
         "loss": total / count,
@@ -46,6 +49,7 @@ def perplexity(
 
 
 def _length_of_documents(tokens: TokenStream, end_id: int, documents: int) -> int:
+    """Text stops being read at the limit, but ready tokens show their documents only here."""
     for start in range(1, len(tokens), _SCAN_TOKENS):
         ends = np.flatnonzero(tokens.read(start, min(len(tokens), start + _SCAN_TOKENS)) == end_id)
         if len(ends) >= documents:

@@ -103,7 +103,10 @@ def restore_newest(
             names = (path.with_name(f"damaged-{path.name}-{n}") for n in itertools.count())
             path.rename(next(name for name in names if not name.exists()))
         return restored
-    raise UserError(f"{folder} holds no whole checkpoint among steps {steps}; restore one")
+    raise UserError(
+        f"{folder} holds no whole checkpoint among steps {steps}; "
+        "restore one from a backup, or delete that folder to train from the start"
+    )
 
 
 def restore_params(folder: Path, like: Any, step: int | None = None) -> Any:

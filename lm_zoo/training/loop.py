@@ -8,8 +8,6 @@ import threading
 import time
 from collections.abc import Iterator
 
-import numpy as np
-
 from lm_zoo.config import Config
 from lm_zoo.data.corpus import Corpus
 from lm_zoo.errors import DivergedError, StoppedError
@@ -78,6 +76,9 @@ class Loop:
             if evaluating or saving:
                 self._record(*unread, report, evaluate=evaluating)
                 unread = None
+            if saving and not (evaluating or stopping):
+                # No loss has tried these weights yet, and saving them deletes an older checkpoint.
+                self._require_finite(step, self.trainer.validate(self.corpus.valid, batches=1))
             if saving:
                 self._save(step)
             self.writer.check()
@@ -96,7 +97,7 @@ class Loop:
         report(step, f"loss {line['loss']:.3f}  {speed:,.0f} tokens/s")
         if step == self.first_step + 1:  # compilation is over
             self.rate_from = (now, step)
-        if not (evaluate or _due(step, config.log_every)):
+        if not (evaluate or step == self.last_step or _due(step, config.log_every)):
             return
 
         line |= {
@@ -122,12 +123,9 @@ class Loop:
         return overdue or chosen or _due(step, config.checkpoint_every)
 
     def _save(self, step: int) -> None:
-        items = self.trainer.snapshot()
-        peaks = {name: float(np.max(np.abs(x))) for name, x in items["params"].items()}
-        self._require_finite(step, peaks)
         self.metrics.sync()
         progress = {"step": step, "elapsed_seconds": time.monotonic() - self.started_at}
-        self.writer.save(step, items, progress)
+        self.writer.save(step, self.trainer.snapshot(), progress)
         self.saved_at = time.monotonic()
 
     def _require_finite(self, step: int, values: Line) -> None:

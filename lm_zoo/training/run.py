@@ -36,8 +36,7 @@ def train(config: ConfigLike, workdir: str | os.PathLike[str]) -> Line:
     config, folder = load_config(config).resolve(), Workdir(workdir)
     train_split, valid_split = find_splits(config.data)
     text_keys = {"data.train": train_split.key, "data.valid": valid_split.key}
-    config.data.train = sources.absolute(config.data.train)
-    config.data.valid = config.data.valid and sources.absolute(config.data.valid)
+    _make_paths_absolute(config)
 
     with folder.claim(), _naming_lack_of_memory():
         _inherit(config, folder)
@@ -74,12 +73,24 @@ def _naming_lack_of_memory() -> Iterator[None]:
         ) from error
 
 
+def _make_paths_absolute(config: Config) -> None:
+    config.data.train = sources.absolute(config.data.train)
+    config.data.valid = config.data.valid and sources.absolute(config.data.valid)
+    config.init = config.init and os.path.abspath(Workdir(config.init).path)
+    if (name := config.tokenizer.pretrained) and not name.startswith("hf:"):
+        config.tokenizer.pretrained = os.path.abspath(os.path.expanduser(name))
+
+
 def _inherit(config: Config, folder: Workdir) -> None:
-    """A resumed run keeps the precision, and the milestones, that it had."""
-    if folder.record() is not None:
-        saved = folder.config()
+    """A resumed run keeps its precision and milestones; `init` brings a tokenizer and a context."""
+    saved = folder.config() if folder.record() else None
+    if saved:
         config.dtype = saved.dtype if config.dtype == "auto" else config.dtype
         config.milestones = sorted({*config.milestones, *saved.milestones})
+    if config.init:
+        origin = saved or Workdir(config.init).config()
+        config.tokenizer = origin.tokenizer
+        config.model.context = max(config.model.context, origin.model.context)
     config.dtype = choose_dtype(config.dtype)
 
 
@@ -132,5 +143,7 @@ def _announce(
     log.info(f"Run: {steps:,} steps, {tokens:,} tokens, {tokens / len(corpus.train):.2f} epochs")
     log.info(f"Devices: {len(devices)} x {devices[0].device_kind}, {config.dtype}")
     log.info(f"Attention: {attention}")
+    if config.init:
+        log.info("The first weights and the tokenizer are those of %s", config.init)
     if step:
         log.info("Resuming after step %d", step)

@@ -1,6 +1,7 @@
 """The step, compiled and holding its state on the devices."""
 
 import collections
+import itertools
 from typing import Any
 
 import jax
@@ -67,11 +68,12 @@ class Trainer:
         self.state, metrics = self.train_step(self.state, self._frozen, rows, self._dropout_key)
         return metrics
 
-    def validate(self, tokens: TokenStream) -> dict[str, float]:
+    def validate(self, tokens: TokenStream, batches: int | None = None) -> dict[str, float]:
         carry = self._first_carry()
         sums: Any = collections.defaultdict(float)
         weights: Any = collections.defaultdict(float)
-        for batch in self.objective.valid_batches(tokens, self.placement.batch_size):
+        every_batch = self.objective.valid_batches(tokens, self.placement.batch_size)
+        for batch in itertools.islice(every_batch, batches):
             rows = self.placement.split_rows(batch)
             totals, carry = self._evaluate(self.state.params, self._frozen, carry, rows)
             batch_sums, batch_weights = self.placement.unreplicate(totals)

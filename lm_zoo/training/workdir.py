@@ -17,7 +17,7 @@ from lm_zoo import fields
 from lm_zoo.config import DURATIONS, Config
 from lm_zoo.data.tokenizer import Tokenizer
 from lm_zoo.errors import UserError, require
-from lm_zoo.storage import PARTIAL, read_json, write_json, write_whole
+from lm_zoo.storage import LOCK, PARTIAL, read_json, write_json, write_whole
 
 FORMAT = 1
 # What may differ on resume, because it leaves the experiment the same.
@@ -70,7 +70,7 @@ class Workdir:
         """Holds the folder for one run. The system frees the lock when its holder dies."""
         require(not self.path.is_file(), f"{self.path} is a file; choose a folder as --workdir")
         if self.path.exists() and self.record() is None:
-            ours = {".lock", ".DS_Store", self._record_path.name + PARTIAL}
+            ours = {LOCK, ".DS_Store", self._record_path.name + PARTIAL}
             others = sorted(path.name for path in self.path.iterdir() if path.name not in ours)
             require(
                 not others,
@@ -79,7 +79,7 @@ class Workdir:
             )
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            with filelock.FileLock(self.path / ".lock", blocking=False):
+            with filelock.FileLock(self.path / LOCK, blocking=False):
                 yield
         except filelock.Timeout:
             raise UserError(

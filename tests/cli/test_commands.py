@@ -93,6 +93,10 @@ def test_a_terminal_gets_the_same_text_as_a_stream(trained):
     assert in_a_terminal("generate", *flags) == text + "\n"
     with pytest.raises(lm_zoo.UserError, match="the model reads 32"):
         model.generate("the " * 40)
+    with pytest.raises(lm_zoo.UserError, match="not UTF-8"):
+        model.generate("caf\udce9")
+    with pytest.raises(lm_zoo.UserError, match="ids from 0 to"):
+        model.generate_ids([[9999]])
 
 
 def test_an_attention_in_an_outside_file_trains_resumes_and_generates(book, tmp_path):

@@ -63,6 +63,18 @@ def test_a_file_named_for_validation_is_left_out_of_training(config, tmp_path):
     assert train.split("<|endoftext|>") == ["", prose(7000, 0), prose(7000, 2)]
 
 
+def test_no_copy_of_a_file_leaks_validation_text(config, tmp_path):
+    def texts():
+        corpus = lm_zoo.prepare(config)
+        return [corpus.tokenizer.decode(everything(s)) for s in (corpus.train, corpus.valid)]
+
+    train, valid = texts()
+    shutil.copytree(tmp_path / "text", tmp_path / "text" / "z")
+    assert texts() == [train * 2, valid]
+    config.data.valid = shutil.copy(tmp_path / "text" / "1.txt", tmp_path / "valid.txt")
+    assert texts()[0].split("<|endoftext|>")[1:] == [prose(7000, 0), prose(7000, 2)] * 2
+
+
 def test_the_key_follows_content_and_settings_but_not_paths(config, tmp_path):
     first = lm_zoo.prepare(config).train.folder
     config.data.train = str(shutil.copytree(tmp_path / "text", tmp_path / "copy"))

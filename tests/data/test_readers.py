@@ -97,6 +97,7 @@ def test_folders_and_globs_are_sorted_and_skip_hidden_files(tmp_path, caplog):
         ("a.csv", b"My title\nid,text\n1,a\n", "line 1 has no column 'text'.*title"),
         ("a.csv", b"id,text\n1,a\n2,b,c\n", "line 3: 3 cells"),
         ("a.csv", b'id,text\n1,"never closed\n2,b\n', "data.quoted"),
+        ("a.tsv", b'id\ttext\n1\t"Go\n2\ton"\n', "line 3: a quoted cell spans rows"),
         ("a.csv", b"text,Text\na,b\n", "2 columns"),
         ("a.jsonl", b'{"text": "a"}\n{"text": \n', "line 2 is not JSON"),
         ("a.jsonl", b'{"body": "a"}\n', "line 1 has no column 'text'.*body"),

@@ -80,11 +80,36 @@ def test_the_clock_saves_and_milestones_outlive_a_resume(book, trained, tmp_path
 
 def test_init_brings_weights_and_tokenizer(trained, tmp_path):
     (text := tmp_path / "other.txt").write_text(prose(2000, seed=5) + "zebra " * 50)
-    lm_zoo.train(tiny_config(text, {"init": str(trained)}), tmp_path / "run")
+    changes = {"init": trained, "seq_len": 16, "batch_size": 16, "tokenizer.vocab_size": 999}
+    assert lm_zoo.train(tiny_config(text, changes | {"stop_at": 2}), tmp_path / "run")["step"] == 2
+    changes["init"] = trained / ".." / trained.name
+    lm_zoo.train(tiny_config(text, changes), tmp_path / "run")
+    assert lm_zoo.load(tmp_path / "run").config.tokenizer.vocab_size == 300
     assert losses(tmp_path / "run")[0][1] == pytest.approx(losses(trained)[-1][1], abs=0.3)
     assert (tmp_path / "run/tokenizer.json").read_text() == (trained / "tokenizer.json").read_text()
     with pytest.raises(lm_zoo.UserError, match="heads is 2 there and 4 here"):
         lm_zoo.train(tiny_config(text, {"init": str(trained), "model.heads": 4}), tmp_path / "b")
+
+
+@pytest.mark.parametrize("source", [".", "**/*"])
+def test_a_workdir_and_a_cache_inside_the_data_are_not_data(
+    book, trained, tmp_path, monkeypatch, source
+):
+    (folder := tmp_path / "project [1]").mkdir()
+    shutil.copy(book, folder)
+    monkeypatch.chdir(folder)
+    changes = {"data.cache": "cache", "log_every": 4}
+    assert lm_zoo.train(tiny_config(source, changes | {"stop_at": 3}), "runs/a")["step"] == 3
+    last = lm_zoo.train(tiny_config(source, changes), "runs/a")
+    assert last["loss"] == losses(trained)[-1][1]
+    monkeypatch.chdir(tmp_path)
+    assert lm_zoo.load(folder / "runs/a").perplexity()["loss"] == pytest.approx(last["valid_loss"])
+
+
+def test_weights_that_overflow_are_never_saved(book, tmp_path):
+    changes = {"optimizer.learning_rate": 1e30, "checkpoint_every": 1}
+    with pytest.raises(lm_zoo.DivergedError, match=r"at step 1.*nothing was saved"):
+        lm_zoo.train(tiny_config(book, changes), tmp_path)
 
 
 def test_ids_beyond_the_model_are_refused(book, tmp_path):
