@@ -22,6 +22,7 @@ from lm_zoo.storage import read_json
 
 log = logging.getLogger(__name__)
 
+ITEMS = ("params", "training")
 Arrays = dict[str, np.ndarray]
 
 
@@ -39,7 +40,17 @@ class CheckpointWriter:
         for unfinished in folder.glob("*.orbax-checkpoint-tmp*"):
             shutil.rmtree(unfinished)
         self._folder = folder
-        self._manager = ocp.CheckpointManager(folder, options=options)
+        # OCDBT finds its own files by an unescaped glob, and so loses them under a path with [ in
+        # it. Compression costs time, and floats barely shrink.
+        handlers = {
+            item: ocp.PyTreeCheckpointHandler(use_ocdbt=False, use_compression=False)
+            for item in ITEMS
+        }
+        self._manager = ocp.CheckpointManager(
+            folder,
+            options=options,
+            item_handlers={**handlers, "notes": ocp.JsonCheckpointHandler()},
+        )
 
     def save(self, step: int, items: Mapping[str, Arrays], progress: Mapping[str, Any]) -> None:
         checksums = {item: _checksums(arrays) for item, arrays in items.items()}

@@ -25,7 +25,7 @@ from lm_zoo.training.loop import Loop
 from lm_zoo.training.metrics import Line
 from lm_zoo.training.placement import Placement
 from lm_zoo.training.preparation import first_tokenizer
-from lm_zoo.training.trainer import ITEMS, Trainer
+from lm_zoo.training.trainer import Trainer
 from lm_zoo.training.workdir import Workdir
 
 log = logging.getLogger(__name__)
@@ -100,7 +100,7 @@ def _start_or_resume(
     """The steps and seconds already spent."""
     if steps := checkpoints.saved_steps(folder.checkpoints):
         items, progress = checkpoints.restore_newest(
-            folder.checkpoints, steps, ITEMS, set_aside=True
+            folder.checkpoints, steps, checkpoints.ITEMS, set_aside=True
         )
         trainer.restore(items, str(folder.path))
         return progress["step"], progress["elapsed_seconds"]

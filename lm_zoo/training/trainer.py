@@ -18,8 +18,6 @@ from lm_zoo.training.optimizers import make_optimizer, make_schedule
 from lm_zoo.training.placement import Placement
 from lm_zoo.training.step import State, Step
 
-ITEMS = ("params", "training")
-
 
 class Trainer:
     """Call `start` or `restore` first."""
