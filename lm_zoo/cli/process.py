@@ -5,6 +5,7 @@ import logging
 import os
 import platform
 import sys
+from collections.abc import Callable
 
 from lm_zoo import hardware
 from lm_zoo.storage import cache_home
@@ -40,17 +41,38 @@ def silence_stragglers() -> None:
 
 
 def tune_for_jax() -> None:
-    """Keeps compiled programs on disk, and freed memory at hand. Call before importing JAX."""
+    """Call before importing JAX."""
+    keep_compiled_programs()
+    keep_freed_memory()
+
+
+def keep_compiled_programs() -> None:
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_home() / "compiled"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.3")
-    keep_freed_memory()
 
 
 def keep_freed_memory() -> None:
     """By default glibc returns large buffers after each step, and page faults dominate on a CPU."""
-    if platform.libc_ver()[0] == "glibc" and not hardware.accelerator():
+    if _computes_in_glibc_memory():
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_ARENA_MAX, 1)  # the other arenas would still shrink
+        mallopt(_M_ARENA_MAX, 1)  # the other arenas would still return them
         mallopt(_M_MMAP_MAX, 0)
         mallopt(_M_TRIM_THRESHOLD, -1)
         mallopt(_M_TOP_PAD, 2**26)
+
+
+def restart_after(tokenize: Callable[[], object]) -> None:
+    """Where memory is to be kept, tokenizes first and then starts the command afresh.
+
+    A tokenizer's threads are three times slower in one arena, and a process cannot change its mind.
+    """
+    if _computes_in_glibc_memory() and "MALLOC_ARENA_MAX" not in os.environ:
+        for name in ("sources", "splits"):  # the second start repeats what these say
+            logging.getLogger(f"lm_zoo.data.{name}").disabled = True
+        tokenize()
+        sys.stdout.flush()
+        os.execve(sys.executable, sys.orig_argv, {**os.environ, "MALLOC_ARENA_MAX": "1"})
+
+
+def _computes_in_glibc_memory() -> bool:
+    return platform.libc_ver()[0] == "glibc" and not hardware.accelerator()

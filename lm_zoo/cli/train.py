@@ -21,14 +21,20 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues, overrides: Overrides) -> dict[str, Any]:
-    process.tune_for_jax()  # first, because a user's config file may import JAX
+    process.keep_compiled_programs()  # first, because a user's config file may import JAX
     config = config_from(values, overrides).resolve()
     require(values.workdir, "--workdir is missing; name a new folder for the run")
-    from lm_zoo.training.run import train
+    from lm_zoo.training.preparation import prepare
     from lm_zoo.training.workdir import Workdir
 
+    workdir = Workdir(values.workdir)
+    if not any(workdir.path.glob("*")):  # any other folder may be refused, and that comes first
+        process.restart_after(lambda: prepare(config, mend=False))
+    process.keep_freed_memory()
+    from lm_zoo.training.run import train
+
     result = dict(train(config, values.workdir))
-    if result["step"] != Workdir(values.workdir).config().steps:  # as `stop_at` asked
+    if result["step"] != workdir.config().steps:  # as `stop_at` asked
         if not values.json:
             print(f"Saved at step {result['step']}; run again without stop_at to go on")
         return result

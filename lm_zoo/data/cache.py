@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 FORMAT = 1
 GROUP_BYTES = 2**28
-BATCH_CHARACTERS = 2**20
+BATCH_CHARACTERS = 2**19
 BATCH_PIECES = 2**14
 SHARD_TOKENS = 2**22
 BATCHES_IN_FLIGHT = 3  # so that the tokenizer's threads never wait for Python

@@ -1,6 +1,6 @@
 """Text to tokens and back, through `tokenizers`. Text never turns into a control token."""
 
-import itertools
+import array
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -66,17 +66,15 @@ class Tokenizer:
         inputs = ["a" * after + text for after, (text, _) in zip(after_word, texts, strict=True)]
         encoded = zip(self._encode_batch(inputs), after_word, strict=True)
 
-        runs: list[Sequence[int] | np.ndarray] = []
+        tokens = array.array("I")  # takes Python's integers several times faster than NumPy does
         for content, starts_document in pieces:
             if isinstance(content, str):
                 ids, after = next(encoded)
                 ids[: after * self._word_length] = [self.end_id] * starts_document
-                runs.append(ids)
+                tokens.fromlist(ids)
             else:
-                runs.append(content)
-        if texts:
-            return np.fromiter(itertools.chain.from_iterable(runs), np.uint32, sum(map(len, runs)))
-        return np.concatenate(runs, dtype=np.uint32)
+                tokens.frombytes(content.astype(np.uint32).tobytes())
+        return np.frombuffer(tokens, np.uint32)
 
     def _encode_batch(self, texts: list[str]) -> list[list[int]]:
         batch = [e.ids for e in self.backend.encode_batch_fast(texts, add_special_tokens=False)]

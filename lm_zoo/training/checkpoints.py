@@ -40,6 +40,7 @@ class CheckpointWriter:
         for unfinished in folder.glob("*.orbax-checkpoint-tmp*"):
             shutil.rmtree(unfinished)
         self._folder = folder
+        logging.getLogger("absl").addFilter(_is_news)
         # OCDBT finds its own files by an unescaped glob, and so loses them under a path with [ in
         # it. Compression costs time, and floats barely shrink.
         handlers = {
@@ -73,8 +74,11 @@ class CheckpointWriter:
             self._manager.check_for_errors()
 
     def close(self) -> None:
-        self.wait()
-        self._manager.close()
+        try:
+            self.wait()
+            self._manager.close()
+        finally:
+            logging.getLogger("absl").removeFilter(_is_news)
 
     @contextlib.contextmanager
     def _naming_errors(self) -> Iterator[None]:
@@ -164,6 +168,11 @@ def _checksums(arrays: Arrays) -> dict[str, str]:
         name: xxhash.xxh3_64_hexdigest(np.ravel(array).view(np.uint8).data)
         for name, array in arrays.items()
     }
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Orbax warns at every save that it found no OCDBT files, though told to write none."""
+    return "Skipping merge of OCDBT" not in record.getMessage()
 
 
 def _name(path: Any) -> str:

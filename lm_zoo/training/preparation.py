@@ -8,13 +8,13 @@ from lm_zoo.data.tokenizer import Tokenizer
 from lm_zoo.training.workdir import Workdir
 
 
-def prepare(config: ConfigLike) -> Corpus:
-    """Builds what is missing, checks every shard, and rebuilds any that is damaged."""
+def prepare(config: ConfigLike, *, mend: bool = True) -> Corpus:
+    """Builds what is missing. With `mend`, also checks every shard and rebuilds damaged ones."""
     config = load_config(config).resolve()
     train, valid = find_splits(config.data)
     tokenizer = first_tokenizer(config, train)
     config.fit_vocabulary(tokenizer.vocab_size)
-    return Corpus(tokenizer, *(tokenize(split, tokenizer, mend=True) for split in (train, valid)))
+    return Corpus(tokenizer, *(tokenize(split, tokenizer, mend=mend) for split in (train, valid)))
 
 
 def first_tokenizer(config: Config, train: Split) -> Tokenizer:

@@ -123,5 +123,6 @@ def test_an_unused_accelerator_and_a_plain_kernel_are_announced(
     monkeypatch.setattr(hardware, "accelerator", lambda: "cuda")
     with caplog.at_level(logging.INFO, "lm_zoo"):
         lm_zoo.train(tiny_config(book, {"stop_at": 1}), tmp_path)
+    assert {record.name.partition(".")[0] for record in caplog.records} == {"lm_zoo"}
     assert "has a GPU, but the run is on the CPU" in caplog.text
     assert "Attention: plain (a CPU has no fused kernel)" in caplog.text
