@@ -13,7 +13,7 @@ from lm_zoo.configs.modern._family import modern
 def get_config() -> Config:
     config = modern(depth=3)
     config.tokenizer.vocab_size = 4096
-    config.steps = 600
+    config.steps = 500
     config.batch_size, config.seq_len = 16, 128
     config.eval_every, config.eval_tokens = 200, 65_536
     config.checkpoint_every = 200
