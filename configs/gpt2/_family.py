@@ -13,7 +13,7 @@ FINEWEB_VALID = "hf://datasets/kjj0/fineweb10B-gpt2/fineweb_val_000000.bin"
 
 # The paper gives no learning rates; these are those of GPT-3's nearest sizes.
 SIZES = {  # layers, width, heads, learning rate, rows that a device takes at once
-    "small": (12, 768, 12, 6e-4, 32),
+    "small": (12, 768, 12, 6e-4, 64),
     "medium": (24, 1024, 16, 3e-4, 16),
     "large": (36, 1280, 20, 2.5e-4, 8),
     "xl": (48, 1600, 25, 2e-4, 4),

@@ -28,7 +28,8 @@ def build_module(config: TransformerConfig, dtype: DType) -> nn.Module:
 
 
 def initial_params(module: nn.Module, key: jax.Array) -> Any:
-    return module.init(key, jnp.zeros((1, 1), jnp.int32))["params"]
+    """Call it eagerly: under `jit`, a GPU compiles a generator for every matrix, for a minute."""
+    return module.lazy_init(key, jax.ShapeDtypeStruct((1, 1), jnp.int32))["params"]
 
 
 def parameter_shapes(module: nn.Module) -> Any:

@@ -5,12 +5,11 @@ import itertools
 from typing import Any
 
 import jax
-import numpy as np
 
 from lm_zoo.config import Config
 from lm_zoo.data.batches import Batch
 from lm_zoo.data.shards import TokenStream
-from lm_zoo.models.build import initial_params
+from lm_zoo.models.build import initial_params, parameter_shapes
 from lm_zoo.objectives.objective import Objective, Terms
 from lm_zoo.training import checkpoints
 from lm_zoo.training.checkpoints import Arrays
@@ -33,18 +32,18 @@ class Trainer:
         self.train_step = placement.compile(self.step.train, donate=[0])
         self._evaluate = placement.compile(self.step.evaluate)
         self._frozen = placement.replicate(objective.frozen())
-        keys = np.asarray(jax.random.split(jax.random.PRNGKey(config.seed)))
-        self._init_key, self._dropout_key = placement.replicate(tuple(keys))
+        self._init_key, dropout_key = jax.random.split(jax.random.PRNGKey(config.seed))
+        self._dropout_key = placement.replicate(dropout_key)
 
     def start(self, params: Any = None) -> None:
         """From random weights, or from `params`."""
-        state = self.placement.compile(self._new_state)(
-            self._init_key, self.placement.replicate(params)
-        )
+        if params is None:
+            params = initial_params(self.objective.module, self._init_key)
+        state = self.placement.compile(self._new_state)(self.placement.replicate(params))
         self.state = state.replace(carry=self._first_carry())
 
     def restore(self, items: dict[str, Arrays], source: str) -> None:
-        like = jax.eval_shape(self._new_state, jax.random.PRNGKey(0), None)
+        like = jax.eval_shape(self._new_state, parameter_shapes(self.objective.module))
         carry = self.objective.initial_carry(self.placement.batch_size)
         params = checkpoints.unflatten(items["params"], like.params, source)
         rest = checkpoints.unflatten(
@@ -80,9 +79,7 @@ class Trainer:
                 weights[name] += float(batch_weights[name])
         return {f"valid_{name}": float(x) for name, x in self.step.means(sums, weights).items()}
 
-    def _new_state(self, key: jax.Array, params: Any) -> State:
-        if params is None:
-            params = initial_params(self.objective.module, key)
+    def _new_state(self, params: Any) -> State:
         return State(params, self.step.optimizer.init(params), jax.numpy.zeros((), int), None)
 
     def _first_carry(self) -> Any:
