@@ -16,7 +16,7 @@ def get_config() -> Config:
         year=2019,
         model=TransformerConfig(layers=4, width=128, heads=4),
         tokenizer=TokenizerConfig(vocab_size=4096),
-        optimizer=OptimizerConfig(learning_rate=3e-3, beta2=0.99, warmup_fraction=0.2),
+        optimizer=OptimizerConfig(learning_rate=2e-3, warmup_fraction=0.2),
         steps=800,
         batch_size=16,
         seq_len=128,

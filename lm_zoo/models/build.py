@@ -28,7 +28,7 @@ def build_module(config: TransformerConfig, dtype: DType) -> nn.Module:
 
 
 def initial_params(module: nn.Module, key: jax.Array) -> Any:
-    """Call it eagerly: under `jit`, a GPU compiles a generator for every matrix, for a minute."""
+    """Call it eagerly: that compiles a generator for each shape, and `jit` one for each matrix."""
     return module.lazy_init(key, jax.ShapeDtypeStruct((1, 1), jnp.int32))["params"]
 
 

@@ -69,7 +69,7 @@ def _naming_lack_of_memory() -> Iterator[None]:
             raise
         raise UserError(
             "the step does not fit in the device's memory; lower --config.micro_batch_size or set "
-            "--config.model.remat=true, neither of which changes the experiment"
+            "--config.model.remat=true; this workdir accepts either"
         ) from error
 
 

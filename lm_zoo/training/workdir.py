@@ -129,10 +129,11 @@ class Workdir:
 
 
 def _commit() -> str | None:
-    """Of the checkout that is running, marked if it has changes; None for an installed copy."""
+    """Of the checkout that is running, marked if it has changes, or the one that pip installed."""
     root = Path(lm_zoo.__file__).parent.parent
     if not (root / ".git").exists():
-        return None
+        origin = read_json(root / f"lm_zoo-{lm_zoo.__version__}.dist-info" / "direct_url.json")
+        return (origin or {}).get("vcs_info", {}).get("commit_id")
     describe = ["git", "-C", str(root), "describe", "--always", "--dirty", "--abbrev=40"]
     try:
         return subprocess.check_output(describe, text=True, stderr=subprocess.DEVNULL).strip()
