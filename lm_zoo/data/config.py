@@ -36,7 +36,7 @@ class TokenizerConfig:
     kind: Literal["bpe", "wordpiece", "words", "characters"] = "bpe"
     vocab_size: int = 0  # at most; 0 is 8,192 for subwords, and no limit otherwise
     lowercase: bool = False
-    sample_characters: int = 2**25  # the most text that subwords are learned from
+    sample_bytes: int = 35_000_000  # the most text that subwords are learned from
     pretrained: str | None = None  # hf:NAME, a folder or a tokenizer.json, in place of training
     end_token: str | None = None  # what separates documents, if `pretrained` names it unusually
 
@@ -49,7 +49,7 @@ class TokenizerConfig:
             )
             return
         require(not self.end_token, "tokenizer.end_token applies only to tokenizer.pretrained")
-        require(self.sample_characters >= 2**17, "tokenizer.sample_characters is under 131072")
+        require(self.sample_bytes >= 10**6, "tokenizer.sample_bytes must be at least 1e6")
         if self.kind in ("bpe", "wordpiece"):
             self.vocab_size = self.vocab_size or 8192
         least = 257 if self.kind == "bpe" else 3

@@ -23,8 +23,8 @@ def train_tokenizer(split: Split, config: TokenizerConfig) -> Tokenizer:
     if config.kind in ("words", "characters"):
         backend = _count(_texts(split), config)
     else:
-        sample = _sample(_texts(split), config.sample_characters)
-        log.info("Training a %s tokenizer on %.1fM characters", config.kind, _size(sample) / 1e6)
+        sample = _sample(_texts(split), config.sample_bytes)
+        log.info("Training a %s tokenizer on %.1f MB of text", config.kind, _size(sample) / 1e6)
         backend = (_train_bpe if config.kind == "bpe" else _train_wordpiece)(sample, config)
     return Tokenizer(backend)
 
@@ -115,15 +115,15 @@ def _texts(split: Split) -> Iterator[str]:
 
 
 def _sample(texts: Iterable[str], limit: int) -> list[str]:
-    """Evenly spaced texts, with at most `limit` characters in all."""
+    """Evenly spaced texts, with about `limit` bytes at most; a Chinese character costs more."""
     sample: list[str] = []
     size, stride = 0, 1
     for index, text in enumerate(texts):
         if index % stride == 0:
-            if size + len(text) > limit and stride == SAMPLE_REACH:
+            size += len(text.encode())
+            if size > limit and stride == SAMPLE_REACH:
                 break
             sample.append(text)
-            size += len(text)
             if size > limit:
                 sample, stride = sample[::2], 2 * stride
                 size = _size(sample)
@@ -131,4 +131,4 @@ def _sample(texts: Iterable[str], limit: int) -> list[str]:
 
 
 def _size(texts: list[str]) -> int:
-    return sum(map(len, texts))
+    return sum(len(text.encode()) for text in texts)

@@ -94,3 +94,4 @@ def test_the_sample_is_bounded_and_reaches_the_end():
     sample = _sample((f"{n:010}" for n in range(10_000)), 5000)
     assert 250 <= len(sample) <= 500
     assert int(sample[-1]) > 9900
+    assert len("".join(_sample(["天下"] * 10_000, 6000))) <= 2000

@@ -44,13 +44,14 @@ def test_three_fresh_processes_equal_one_across_warm_up_decay_and_epochs(tmp_pat
 
 
 def test_kills_and_signals_at_arbitrary_moments_change_no_bit(book, tmp_path):
-    changes = DROPOUT | {"steps": 300, "checkpoint_every": 20, "dtype": "bfloat16"}
+    changes = DROPOUT | {"steps": 600, "checkpoint_every": 20, "dtype": "bfloat16"}
     run(*train_flags(book, tmp_path / "straight", changes))
     workdir, rng = tmp_path / "killed", random.Random(0)
     flags = train_flags(book, workdir, changes)
 
     signals = [signal.SIGKILL, signal.SIGTERM, signal.SIGKILL, signal.SIGINT, signal.SIGKILL]
-    for number, step in zip(signals, (5, 50, 100, 150, 220), strict=True):
+    for number in signals:
+        step = len(read_metrics(workdir)) + rng.randrange(5, 40)
         with start(*flags) as process:
             wait_for_step(process, workdir, step)
             time.sleep(rng.random() / 20)
@@ -66,9 +67,9 @@ def test_kills_and_signals_at_arbitrary_moments_change_no_bit(book, tmp_path):
     events = EventAccumulator(str(workdir / "tensorboard")).Reload().Scalars("loss")
     assert [(event.step, event.value) for event in events] == losses(workdir)
     assert sorted(path.name for path in (workdir / "checkpoints").iterdir()) == [
-        "260",
-        "280",
-        "300",
+        "560",
+        "580",
+        "600",
     ]
 
 
