@@ -15,7 +15,7 @@ import numpy as np
 from lm_zoo import fields
 from lm_zoo.config import Config
 from lm_zoo.configs import ConfigLike, load_config
-from lm_zoo.data.batches import Batch
+from lm_zoo.data.batches import Batch, bucket
 from lm_zoo.data.config import DataConfig
 from lm_zoo.data.corpus import tokenize
 from lm_zoo.data.splits import Split, validation_split, whole_split
@@ -132,7 +132,7 @@ class LanguageModel:
         by_length = sorted(range(len(texts)), key=lambda index: -len(encoded[index]))
         scores = [0.0] * len(texts)
         while by_length:
-            padded = max(16, 1 << (len(encoded[by_length[0]]) - 2).bit_length())
+            padded = bucket(len(encoded[by_length[0]]) - 1, 16)
             length = min(padded, self.config.model.context)
             rows = np.zeros((min(8, self._scoring_rows(length)), length + 1), np.int32)
             chosen, by_length = by_length[: len(rows)], by_length[len(rows) :]

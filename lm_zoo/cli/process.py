@@ -1,6 +1,7 @@
 """Settings of the whole process. The command makes them; the library never does."""
 
 import ctypes
+import functools
 import logging
 import os
 import platform
@@ -74,5 +75,6 @@ def restart_after(tokenize: Callable[[], object]) -> None:
         os.execve(sys.executable, sys.orig_argv, {**os.environ, "MALLOC_ARENA_MAX": "1"})
 
 
+@functools.cache  # it runs nvidia-smi
 def _computes_in_glibc_memory() -> bool:
     return platform.libc_ver()[0] == "glibc" and not hardware.accelerator()

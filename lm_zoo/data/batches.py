@@ -15,6 +15,11 @@ def windows_per_epoch(tokens: int, seq_len: int) -> int:
     return -(-tokens // seq_len)
 
 
+def bucket(size: int, least: int) -> int:
+    """Rounds a shape up to a power of two, so that new sizes seldom compile."""
+    return max(least, 1 << int(size - 1).bit_length())
+
+
 def shuffled_batch(
     tokens: TokenStream, seq_len: int, batch_size: int, seed: int, step: int
 ) -> Batch:

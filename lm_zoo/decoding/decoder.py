@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from lm_zoo.data.batches import bucket
 from lm_zoo.decoding.sampling import Sampling
 from lm_zoo.models.attention import Layout
 
@@ -59,7 +60,7 @@ class Decoder:
         windows = {row: list(prompt) for row, prompt in enumerate(prompts)}
         while windows:
             rows, before = list(windows), [list(output) for output in outputs]
-            spare = [rows[0]] * (_bucket(len(rows), 1) - len(rows))
+            spare = [rows[0]] * (bucket(len(rows), 1) - len(rows))
             room = {row: self.context + 1 - len(windows[row]) for row in rows}
             budgets = [min(max_tokens - len(before[row]), room[row]) for row in rows]
             progress = self._start(params, [windows[row] for row in rows + spare], budgets)
@@ -86,13 +87,12 @@ class Decoder:
             }
 
     def _start(self, params: Any, prompts: list[list[int]], budgets: list[int]) -> _Progress:
-        """Shapes are rounded up to powers of two, so that new lengths seldom compile."""
         lengths_B = np.array([len(prompt) for prompt in prompts])
-        tokens_BP = np.zeros((len(prompts), _bucket(lengths_B.max(), 16)), np.int32)
+        tokens_BP = np.zeros((len(prompts), bucket(lengths_B.max(), 16)), np.int32)
         for row, prompt in enumerate(prompts):
             tokens_BP[row, -len(prompt) :] = prompt
         budgets_B = np.pad(budgets, (0, len(prompts) - len(budgets)))
-        new_tokens = _bucket(max(budgets), 64)
+        new_tokens = bucket(max(budgets), 64)
         return self._read_prompts(params, tokens_BP, lengths_B, budgets_B, new_tokens=new_tokens)
 
     def _prefill(
@@ -162,7 +162,3 @@ class Decoder:
             variables, tokens_BT, layout, method="features", mutable=["cache"]
         )
         return output_layer(features_BTD[:, -1])[:, : self.vocab_size], changed["cache"]
-
-
-def _bucket(size: int, least: int) -> int:
-    return max(least, 1 << int(size - 1).bit_length())
