@@ -9,9 +9,16 @@ from lm_zoo import fields
 from lm_zoo.data.config import DataConfig, TokenizerConfig
 from lm_zoo.decoding.config import DecodingConfig
 from lm_zoo.errors import require
-from lm_zoo.evaluation.config import LABELLED
+from lm_zoo.evaluation.config import ALIGNING, LABELLED
 from lm_zoo.models.config import DType, ModelConfig
-from lm_zoo.objectives.config import FinetuneConfig, MaskingConfig, NoiseConfig, VectorsConfig
+from lm_zoo.objectives.config import (
+    DPOConfig,
+    FinetuneConfig,
+    MaskingConfig,
+    NoiseConfig,
+    PPOConfig,
+    VectorsConfig,
+)
 from lm_zoo.phases import Phase, PhaseConfig, Timeline, list_phases
 from lm_zoo.sweeps.config import SweepConfig
 from lm_zoo.training.config import OptimizerConfig, ParallelConfig, ReferenceCurve
@@ -32,12 +39,15 @@ class Config:
     seed: int = 0
 
     # Or truncated, two_way, masked_lm, denoising, translation; cbow, skipgram, glove; classify,
-    # choose, tag, qa; or a registered one.
+    # choose, tag, qa; sft, reward, dpo, ppo; or a registered one.
     objective: str = "next_token"
     vectors: VectorsConfig = dataclasses.field(default_factory=VectorsConfig)  # word2vec, GloVe
     masking: MaskingConfig = dataclasses.field(default_factory=MaskingConfig)  # for masked_lm
     noise: NoiseConfig = dataclasses.field(default_factory=NoiseConfig)  # for denoising
-    finetune: FinetuneConfig = dataclasses.field(default_factory=FinetuneConfig)  # for labels
+    finetune: FinetuneConfig = dataclasses.field(default_factory=FinetuneConfig)  # for examples
+    dpo: DPOConfig = dataclasses.field(default_factory=DPOConfig)
+    ppo: PPOConfig = dataclasses.field(default_factory=PPOConfig)
+    chat_template: str | None = None  # in Jinja, as transformers' are; None is init's, or ours
     label_smoothing: float = 0.0
     z_loss: float = 0.0
 
@@ -95,7 +105,12 @@ class Config:
             config.phases.seq_lens = []
         if config.objective in LABELLED:
             config.model.task_head = config.objective  # type: ignore[assignment]
+        if config.objective == "reward":  # a classifier of no labels, which gives one number
+            config.model.task_head = "classify"
+        config.model.value_head = config.objective == "ppo"
         config.model.resolve(config.seq_len)
+        if config.objective in ALIGNING:
+            config._check_alignment()
         config.finetune.resolve()
         require(
             config.model.kind != "ngram"
@@ -123,6 +138,42 @@ class Config:
             "profile_steps is one step, or a first and a last, such as [10,12]",
         )
         return config
+
+    def _check_alignment(self) -> None:
+        model, ppo, period = self.model, self.ppo, self.steps_per_rollout
+        require(model.is_decoder, f"the objective {self.objective} needs a decoder, such as a GPT")
+        require(self.dpo.beta > 0, "dpo.beta must be above 0")
+        require(
+            not (self.phases.batch_sizes or self.phases.seq_lens),
+            f"the objective {self.objective} takes no phases.batch_sizes or phases.seq_lens",
+        )
+        require(
+            self.objective in ("sft", "reward") or not (model.dropout or model.attention_dropout),
+            f"{self.objective} compares probabilities, which dropout would blur; set it to 0",
+        )
+        if self.objective != "ppo":
+            return
+        ppo.resolve()
+        require(ppo.reward, "ppo.reward is empty; name a reward model, a classifier or a function")
+        require(ppo.max_tokens < self.seq_len, "ppo.max_tokens leaves none of seq_len for a prompt")
+        require(
+            not ppo.pretraining or ppo.pretraining_tokens <= model.context,
+            f"ppo.pretraining_tokens must not exceed model.context ({model.context})",
+        )
+        require(
+            not any(step % period for step in (*self.milestones, self.stop_at or 0)),
+            f"PPO saves between rollouts, so milestones and stop_at must be multiples of {period}",
+        )
+
+    @property
+    def reads_examples(self) -> bool:
+        """Whether the run's data are whole examples in memory, rather than a token cache."""
+        return self.objective in (*LABELLED, *ALIGNING)
+
+    @property
+    def steps_per_rollout(self) -> int:
+        """A run evaluates, saves and stops only after a multiple of so many steps."""
+        return self.ppo.minibatches * self.ppo.passes if self.objective == "ppo" else 1
 
     def fit_vocabulary(self, tokenizer_size: int) -> None:
         self.model.vocab_size = self.model.vocab_size or tokenizer_size

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,12 +14,17 @@ import numpy as np
 
 from lm_zoo import fields
 from lm_zoo.config import Config
+from lm_zoo.data.chat import Message
 from lm_zoo.data.config import DataConfig
-from lm_zoo.data.labelled import Example, read_examples, typed_examples
+from lm_zoo.data.dialogues import Exchange
+from lm_zoo.data.labelled import read_examples, typed_examples
 from lm_zoo.data.sources import digest
 from lm_zoo.data.tokenizer import require_utf8
+from lm_zoo.decoding.conversation import Conversation
+from lm_zoo.decoding.kept import KeptCache
 from lm_zoo.decoding.writer import Writer
 from lm_zoo.errors import require
+from lm_zoo.evaluation.config import EvalConfig, own_task
 from lm_zoo.evaluation.continuations import Continuations
 from lm_zoo.evaluation.embedder import Embedder
 from lm_zoo.evaluation.gradients import gradient_by_distance
@@ -30,16 +36,20 @@ from lm_zoo.evaluation.sentences import Losses, mixed
 from lm_zoo.formats.hf_export import export
 from lm_zoo.loading import load
 from lm_zoo.models.build import build_module, parameter_shapes
-from lm_zoo.models.names import flatten, on_host, put, unflatten
+from lm_zoo.models.names import flatten, on_host, unflatten
 from lm_zoo.objectives.build import build_objective
+from lm_zoo.objectives.turns import chat_format
 from lm_zoo.scaling.layouts import mesh_shape
 from lm_zoo.trained import Data, Trained, as_source
 from lm_zoo.training.config import ParallelConfig
 from lm_zoo.training.labelled_text import split_examples
-from lm_zoo.training.mesh import Mesh, count_slices
+from lm_zoo.training.mesh import Mesh, count_slices, on_devices
 
 if TYPE_CHECKING:
+    from lm_zoo.evaluation.alignment import Ranker
     from lm_zoo.evaluation.predictor import Predictor
+
+log = logging.getLogger(__name__)
 
 
 def open_neural(
@@ -60,14 +70,13 @@ def open_neural(
     any_rows = dataclasses.replace(saved, parallel=ParallelConfig(fsdp, tensor), batch_size=2**30)
     shape = mesh_shape(any_rows, jax.device_count(), slices=count_slices())
     mesh = Mesh(shape) if shape.fsdp * shape.tensor > 1 else None
+    saved.model.value_head = False
     module, place = build_module(saved.model, saved.dtype), mesh.sharding if mesh else on_host
     shapes = parameter_shapes(module)
     arrays = origin.arrays(flatten(shapes), place, step, average)
-    params = unflatten(arrays, shapes, origin.name, place)
-    if mesh is None:
-        return LanguageModel(module, jax.device_put(params), saved, origin)
-    params = {name: put(x, place(name, x.shape)) for name, x in flatten(params).items()}
-    return LanguageModel(module, unflatten(params, shapes, origin.name), saved, origin, mesh)
+    arrays.pop("value_head", None)
+    params = on_devices(unflatten(arrays, shapes, origin.name, place), mesh)
+    return LanguageModel(module, params, saved, origin, mesh)
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -92,8 +101,41 @@ class LanguageModel(Trained):
         self._require_no_head()
         return Continuations(self.module, self.params, self.tokenizer.vocab_size, self._jit)
 
+    @functools.cached_property
+    def ranker(self) -> "Ranker":
+        """The rewards of answers: a reward model's, or those that a DPO run implies."""
+        from lm_zoo.evaluation.alignment import Ranker
+        from lm_zoo.training.reference import read_reference
+
+        require(
+            self.config.objective in ("reward", "dpo"),
+            "this model ranks no answers; train one by align/reward or align/dpo",
+        )
+        if self.config.objective == "reward":
+            return Ranker(self, self._jit)
+        place = self.mesh.sharding if self.mesh else on_host
+        reference = read_reference(self.origin, self.module, place)[0]
+        return Ranker(self, self._jit, on_devices(reference, self.mesh))
+
+    def chat(self, system: str | None = None, **options: Any) -> Conversation:
+        """A new conversation. Options are `seed` and the fields of `DecodingConfig`."""
+        require(self.config.model.is_decoder, "only a decoder, such as a GPT, can chat")
+        writer, chat = self.writer, chat_format(self.config, self.tokenizer)
+        if not self.config.chat_template:
+            log.warning("This model has no chat template, so it may ramble; align/sft teaches one")
+        return Conversation(writer, chat, KeptCache(writer.reader, self._jit), system, **options)
+
+    def score_answers(self, exchanges: Sequence[Exchange], options: EvalConfig) -> dict[str, Any]:
+        from lm_zoo.evaluation.alignment import score_answers
+
+        return score_answers(self, self._jit, exchanges, options)
+
     def predictor(self, task: str | None = None) -> "Predictor":
         head = self.config.model.task_head
+        require(
+            self.config.objective != "reward",
+            "this is a reward model; use `eval --task=preference`, or `predict --text --second`",
+        )
         require(
             head != "none" and task in (None, head),
             f"this model has no head to {task or 'label'} with; train one by a finetune/* config",
@@ -121,6 +163,11 @@ class LanguageModel(Trained):
         if isinstance(texts, str):
             others: Any = None if seconds is None else [seconds]
             return self.predict([texts], others, choices=choices and [choices], top_k=top_k)[0]
+        if self.config.objective in ("reward", "dpo"):
+            require(len(seconds or ()) == len(texts), "give each prompt's answer, as --second")
+            pairs = zip(map(require_utf8, texts), map(require_utf8, seconds or ()), strict=True)
+            exchanges = [Exchange((Message("user", x),), (y,)) for x, y in pairs]
+            return [{"value": x} for (x,) in self.ranker.rewards(exchanges)] if texts else []
         if (head := self.config.model.task_head) != "none" or seconds or choices:
             predictor = self.predictor()
             for text in (*texts, *(seconds or ())):
@@ -196,6 +243,7 @@ class LanguageModel(Trained):
     ) -> dict[str, float]:
         """The terms of the model's own objective; of translation, if `reading` names pairs."""
         self._require_no_head()
+        require(not self.config.reads_examples, f"try --task={own_task(self.config)} or perplexity")
         config = dataclasses.replace(
             self.config, data=reading or self.config.data, eval_tokens=None
         )
@@ -215,8 +263,13 @@ class LanguageModel(Trained):
             self.config, flatten(self.params), self.tokenizer, Path(out).expanduser().absolute()
         )
 
-    def validation_examples(self) -> list[Example]:
-        keys, valid = self._text_keys(), split_examples(self.config)[1]
+    def validation_examples(self, task: str) -> list[Any]:
+        keys = self._text_keys()
+        require(
+            task == own_task(self.config) and self.config.objective != "ppo",
+            f"this run held out no examples for {task}; name some with --data",
+        )
+        valid = split_examples(self.config)[1]
         require(
             digest(valid) == keys["data.valid"],
             "the run's validation examples have changed; name some to score with --data",
@@ -240,7 +293,8 @@ class LanguageModel(Trained):
 
     def _require_no_head(self) -> None:
         head = self.config.model.task_head
-        require(head == "none", f"this model is fine-tuned; use `predict`, or `eval --task={head}`")
+        task = own_task(self.config)
+        require(head == "none", f"this model is fine-tuned; use `predict`, or `eval --task={task}`")
 
     def _rows(self, batch_size: int | None) -> int:
         require(batch_size is None or batch_size > 0, "batch_size must be at least 1")

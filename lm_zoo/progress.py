@@ -1,6 +1,7 @@
 """Progress on stderr: a bar in a terminal, and a line now and then in a log file."""
 
 import contextlib
+import contextvars
 import datetime
 import logging
 import sys
@@ -12,6 +13,17 @@ log = logging.getLogger(__name__)
 SECONDS_BETWEEN_LINES = 10
 
 Report = Callable[[int, str], None]  # how much is done, and a note on it
+_IS_HIDDEN = contextvars.ContextVar("hidden", default=False)
+
+
+@contextlib.contextmanager
+def hidden() -> Iterator[None]:
+    """For work that is a small part of something with a bar of its own."""
+    token = _IS_HIDDEN.set(True)
+    try:
+        yield
+    finally:
+        _IS_HIDDEN.reset(token)
 
 
 @contextlib.contextmanager
@@ -30,11 +42,11 @@ def progress_bar(title: str, total: int | None = None, done: int = 0) -> Iterato
     def write_line(done: int, note: str) -> None:
         nonlocal last_line
         line = describe(done, note)
-        if time.monotonic() - last_line >= SECONDS_BETWEEN_LINES:
+        if time.monotonic() - last_line >= SECONDS_BETWEEN_LINES and not _IS_HIDDEN.get():
             last_line = time.monotonic()
             log.info("%s  %s", title, line)
 
-    if not sys.stderr.isatty():
+    if _IS_HIDDEN.get() or not sys.stderr.isatty():
         yield write_line
         return
 

@@ -1,18 +1,18 @@
-"""Names for the parts that a user's config file may add: models, attentions and objectives."""
+"""Names for the parts that a user's config file may add: models, objectives and the like."""
 
 from collections.abc import Callable
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 from lm_zoo.errors import UserError
 
-Role = Literal["model", "attention", "objective"]
+Role = Literal["model", "attention", "objective", "reward"]
 Part = TypeVar("Part")
 
-_PARTS: dict[Role, dict[str, Any]] = {"model": {}, "attention": {}, "objective": {}}
+_PARTS: dict[Role, dict[str, Any]] = {role: {} for role in get_args(Role)}
 
 
 def register(role: Role, name: str) -> Callable[[Part], Part]:
-    """A class decorator that lets a config choose the class by `name`."""
+    """A decorator that lets a config choose a class, or a reward's function, by `name`."""
 
     def add(part: Part) -> Part:
         _PARTS[role][name] = part
@@ -21,8 +21,12 @@ def register(role: Role, name: str) -> Callable[[Part], Part]:
     return add
 
 
+def has(role: Role, name: str) -> bool:
+    return name in _PARTS[role]
+
+
 def lookup(role: Role, name: str) -> Any:
-    if name not in _PARTS[role]:
+    if not has(role, name):
         raise UserError(
             f"the {role} {name!r} is not one of {', '.join(sorted(_PARTS[role]))}; "
             "if it is your own, pass the file that registers it with --config=FILE"

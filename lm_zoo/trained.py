@@ -66,6 +66,9 @@ class Trained:
     def predict(self, texts: Any, *others: Any, **options: Any) -> Any:
         raise UserError("this model has no head and fills no masks; use `generate` or `embed`")
 
+    def chat(self, system: str | None = None, **options: Any) -> Any:
+        raise UserError("only a decoder, such as a GPT, can chat")
+
     def embed(self, texts: str | Sequence[str], layer: int | None = None) -> Any:
         """A text's `tokens` and their `vectors`, or a list of those for several."""
         if isinstance(texts, str):
@@ -104,7 +107,10 @@ class Trained:
 
     def validation_split(self) -> Split:
         keys = self.origin and self._text_keys()
-        require(self.config.data.validates, "this run held out no text; name some with --data")
+        require(
+            self.config.data.validates and not self.config.reads_examples,
+            "this run held out no text; name some with --data",
+        )
         split = validation_split(dataclasses.replace(self.config.data, cache=None))
         require(
             not keys or split.key == keys["data.valid"],

@@ -11,7 +11,6 @@ from lm_zoo.config import Config
 from lm_zoo.configs import load_config
 from lm_zoo.data.config import DataConfig
 from lm_zoo.errors import UserError, require, suggestion
-from lm_zoo.evaluation.config import LABELLED
 
 Overrides = dict[str, str]
 POSITIONAL = "source"  # a command that has this flag gives it every bare argument
@@ -81,7 +80,7 @@ def config_from(values: flags.FlagValues, overrides: Overrides) -> Config:
 
 def tokenizes_in_threads(config: Config) -> bool:
     """Whether a new run keeps the tokenizer's own threads busy. Words are split without them."""
-    has_no_cache = config.data.prepared or config.objective in LABELLED
+    has_no_cache = config.data.prepared or config.reads_examples
     return not has_no_cache and config.tokenizer.kind != "words"
 
 

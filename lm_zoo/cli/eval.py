@@ -24,6 +24,7 @@ _OPTIONS: dict[str, tuple[Any, str]] = {
     "shots_from": (flags.DEFINE_string, "Where they are drawn from; by default, the other items."),
     "same_shots": (flags.DEFINE_bool, "One draw for all items, which is then read only once."),
     "seed": (flags.DEFINE_integer, "Of the draws."),
+    "temperature": (flags.DEFINE_float, "Of a model's answers to instructions; 0 is greedy."),
     "template": (flags.DEFINE_string, "Your own task's prompt, such as 'Q: {question}\\nA:'."),
     "choices": (flags.DEFINE_string, "Its column of choices, or several parted by commas."),
     "answer": (flags.DEFINE_string, "Its column of answers."),

@@ -14,7 +14,7 @@ from absl import flags
 from lm_zoo.cli.arguments import Overrides, define_model, model_from, texts_from
 from lm_zoo.errors import require
 
-_OPTIONS: dict[str, tuple[Any, str]] = {
+OPTIONS: dict[str, tuple[Any, str]] = {
     "max_tokens": (flags.DEFINE_integer, "The most new tokens; usually 100."),
     "min_tokens": (flags.DEFINE_integer, "The text may not end before this many."),
     "no_repeat_ngram": (flags.DEFINE_integer, "No run of N tokens comes twice."),
@@ -30,7 +30,7 @@ def define_flags(values: flags.FlagValues) -> None:
     define_model(values)
     flags.DEFINE_string("prompt", None, "The text to start from.", flag_values=values)
     flags.DEFINE_string("data", None, "Prompts: a line or a row each.", flag_values=values)
-    for name, (define, about) in _OPTIONS.items():
+    for name, (define, about) in OPTIONS.items():
         define(name, None, about, flag_values=values)
     flags.DEFINE_bool("truncate", False, "Cut prompts that are too long.", flag_values=values)
     about = "Draws where a model like Bahdanau's looked, to this .png, .pdf or .svg."
@@ -45,7 +45,7 @@ def run(values: flags.FlagValues, overrides: Overrides) -> dict[str, Any]:
     has_encoder = writer.reader.has_encoder
     prompts = texts_from(values, overrides, "prompt", has_encoder, model.config.data.source)
     require(prompts or not has_encoder, "this model rewrites a text; give --prompt or --data")
-    options = {name: getattr(values, name) for name in (*_OPTIONS, "seed")}
+    options = {name: getattr(values, name) for name in (*OPTIONS, "seed")}
     started, ids = time.perf_counter(), writer.encode(prompts or [""], truncate)
 
     if values.alignment:

@@ -15,8 +15,8 @@ from lm_zoo.cli.arguments import parse
 from lm_zoo.errors import UserError, ZooError, suggestion
 
 COMMANDS = (
-    *("list", "plan", "prepare", "train", "eval", "generate", "predict", "embed", "export"),
-    *("sweep", "fit", "report"),
+    *("list", "plan", "prepare", "train", "eval", "generate", "predict", "embed", "chat"),
+    *("export", "sweep", "fit", "report"),
 )
 _PASSING_FAULTS = (errno.EIO, errno.ESTALE, errno.ETIMEDOUT)  # a launcher tries again after these
 

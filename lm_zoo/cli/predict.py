@@ -16,7 +16,9 @@ from lm_zoo.errors import require
 def define_flags(values: flags.FlagValues) -> None:
     define_model(values)
     flags.DEFINE_string("text", None, "To fill, it has [MASK], or <mask>.", flag_values=values)
-    flags.DEFINE_string("second", None, "The other text of a pair.", flag_values=values)
+    flags.DEFINE_string(
+        "second", None, "The other of a pair, or an answer to reward.", flag_values=values
+    )
     flags.DEFINE_string("question", None, "About the text.", flag_values=values)
     flags.DEFINE_multi_string(
         "choice", [], "An answer to choose, twice or more.", flag_values=values

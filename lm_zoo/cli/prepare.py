@@ -12,7 +12,6 @@ from typing import Any
 from absl import flags
 
 from lm_zoo.cli.arguments import Overrides, cluster_from, config_from, define_cluster, define_config
-from lm_zoo.evaluation.config import LABELLED
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -46,7 +45,7 @@ def run(values: flags.FlagValues, overrides: Overrides) -> dict[str, Any]:
         "train_tokens": sum(map(len, corpus.sources)),
         "valid_tokens": len(corpus.valid),
     }
-    if config.objective not in LABELLED:  # whose examples are held in memory
+    if not config.reads_examples:
         result |= {"train_cache": str(corpus.train.folder), "valid_cache": str(corpus.valid.folder)}
     if not values.json:
         print("\n".join(f"{name}: {value}" for name, value in result.items()))

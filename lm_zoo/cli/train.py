@@ -21,6 +21,7 @@ from lm_zoo.cli.arguments import (
 )
 from lm_zoo.configs import shipped_names
 from lm_zoo.errors import require
+from lm_zoo.evaluation.config import ALIGNING
 from lm_zoo.storage import names_in
 
 
@@ -59,6 +60,9 @@ def run(values: flags.FlagValues, overrides: Overrides) -> dict[str, Any]:
     elif not values.json:
         kind = "Validation" if config.data.validates else "Training"
         print(f"{kind} loss after {result['step']} steps: {result['valid_loss']:.4f}")
+        for name in ("accuracy", "reward", "kl") if config.objective in ALIGNING else ():
+            if f"valid_{name}" in result:
+                print(f"Validation {name}: {result[f'valid_{name}']:.4f}")
         if "best_step" in result:
             score, best = result["valid_score"], result["best_step"]
             print(f"Its score is {score:.4f}. The best step was {best}, which --step=best opens")

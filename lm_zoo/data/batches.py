@@ -1,6 +1,7 @@
 """Batches from a token stream. A training row is a pure function of the seed and its number."""
 
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -19,6 +20,12 @@ def windows_per_epoch(tokens: int, seq_len: int) -> int:
 def bucket(size: int, least: int) -> int:
     """Rounds a shape up to a power of two, so that new sizes seldom compile."""
     return max(least, 1 << int(size - 1).bit_length())
+
+
+def common_start(texts: Sequence[Any]) -> int:
+    """How many first tokens, or characters, all of them share."""
+    pairs = zip(min(texts), max(texts), strict=False)
+    return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
 def require_fit(encoded: Sequence[Sequence[int]], context: int, noun: str, way_out: str) -> None:
@@ -86,11 +93,12 @@ def scoring_lanes(
 
 def stack(rows: Sequence[Batch], size: int = 0) -> Batch:
     """Single rows as a batch, filled up to `size` with rows of zeros."""
-    missing = size - len(rows)
-    return {
-        name: np.stack([*(row[name] for row in rows), *[np.zeros_like(first)] * missing])
-        for name, first in rows[0].items()
-    }
+    batch = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+    return fill(batch, size) if size > len(rows) else batch
+
+
+def fill(batch: Batch, size: int) -> Batch:
+    return {k: np.pad(x, [(0, size - len(x))] + [(0, 0)] * (x.ndim - 1)) for k, x in batch.items()}
 
 
 def packed(texts: Sequence[Any], length: int) -> tuple[np.ndarray, np.ndarray]:

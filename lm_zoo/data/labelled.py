@@ -50,10 +50,8 @@ def read_examples(
     task: str, source: str | list[str], config: DataConfig, labelled: bool = True
 ) -> list[Example]:
     """In order. Where labels are wanted, rows whose label is empty are counted and left out."""
-    read = {"classify": _classified, "choose": _chosen, "tag": _tagged, "qa": _questions}[task]
-    examples = [
-        example for part in parts_of(source, config) for example in read(part, config, labelled)
-    ]
+    parts = parts_of(source, config)
+    examples = [example for part in parts for example in read_part(task, part, config, labelled)]
     if labelled and (lacking := sum(example.label is None for example in examples)):
         log.warning(
             "%d of %d rows of %s have no label, and are left out", lacking, len(examples), source
@@ -64,6 +62,11 @@ def read_examples(
         require(empty < len(examples), f"every text of {source} is empty; check data.column")
         log.info("%d of %d texts of %s are empty, and are kept", empty, len(examples), source)
     return examples
+
+
+def read_part(task: str, part: Part, config: DataConfig, labelled: bool) -> Iterator[Example]:
+    read = {"classify": _classified, "choose": _chosen, "tag": _tagged, "qa": _questions}[task]
+    return read(part, config, labelled)
 
 
 def typed_examples(

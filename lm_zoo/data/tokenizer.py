@@ -102,6 +102,11 @@ class Tokenizer:
         path = hub.fetch_model(str(name), ["tokenizer.json"]) if on_hub else as_path(name)
         return cls(read_backend(path / "tokenizer.json" if path.is_dir() else path), end_token)
 
+    def with_controls(self, names: Sequence[str]) -> "Tokenizer":
+        backend = tokenizers.Tokenizer.from_str(self.as_json)
+        backend.add_special_tokens(list(names))
+        return Tokenizer(backend, self.end_token)
+
     def encode(self, text: str) -> list[int]:
         return self.encode_all([text])[0]
 

@@ -13,6 +13,7 @@ import numpy as np
 from flax import struct
 
 from lm_zoo.data.batches import bucket
+from lm_zoo.decoding.kept import KeptCache
 from lm_zoo.decoding.reading import Reader, Reading
 from lm_zoo.decoding.search import Found, Request, Rules, Search
 from lm_zoo.models import hooks
@@ -43,8 +44,11 @@ class Decoder:
         search: Search,
         rules: Rules,
         report_every: int | None = None,
+        *,
+        with_ends: bool = False,
+        kept: KeptCache | None = None,
     ) -> Iterator[list[list[int]]]:
-        """Each prompt's new tokens so far, without the end token; the last yield is complete.
+        """Each prompt's new tokens so far; the last yield is complete. `kept` is for one prompt.
 
         A decoder-only row that fills the context carries on from the later half of it.
         """
@@ -72,16 +76,27 @@ class Decoder:
             )
             tokens_BP = _pad_left([windows[row] for row in padded], 0)
             lengths_B = np.array([len(windows[row]) for row in padded])
-            progress = self._start(
-                params, tokens_BP, lengths_B, request.budgets_B, bucket(max(budgets), 64), search
-            )
+            wanted = (request.budgets_B, bucket(max(budgets), 64), search)
+            if kept:
+                progress = self._first_progress(kept.read(params, windows[0], budgets[0]), *wanted)
+            else:
+                progress = self._start(params, tokens_BP, lengths_B, *wanted)
             finished = False
             while not finished:
                 steps = report_every or context
+                if kept:  # its buffers are about to be donated
+                    kept.forget()
                 progress = self._extend(params, progress, request, steps, search, rules)
                 found = jax.tree.map(np.array, progress.found)  # copies: the buffers are donated
+                if kept:
+                    kept.keep(
+                        progress.reading,
+                        [*windows[0], *found.tokens_BN[0, : int(progress.step)].tolist()],
+                    )
                 for index, row in enumerate(rows):
-                    new = found.tokens_BN[index, : found.counts_B[index]]
+                    new = found.tokens_BN[
+                        index, : found.counts_B[index] + with_ends * found.ended_B[index]
+                    ]
                     outputs[row] = before[row] + new.tolist()
                 finished = found.done_B.all()
                 yield outputs
@@ -101,8 +116,13 @@ class Decoder:
         room: int,
         search: Search,
     ) -> _Progress:
-        prompts = len(tokens_BP)
         reading = self.reader.begin(params, tokens_BP, lengths_B, room)
+        return self._first_progress(reading, budgets_B, room, search)
+
+    def _first_progress(
+        self, reading: Reading, budgets_B: jax.Array, room: int, search: Search
+    ) -> _Progress:
+        prompts = len(budgets_B)
         if search.width > 1:
             reading = reading.take(jnp.arange(prompts).repeat(search.width))
         found = Found(

@@ -55,22 +55,28 @@ class Reader:
             ones_B1 = jnp.ones((rows, 1), jnp.int32)
             tokens_BP, layout = self.start_id * ones_B1, Layout(0 * ones_B1, ones_B1)
         layout = dataclasses.replace(layout, cache_length=tokens_BP.shape[1] + room)
-        return self._read({"params": params}, tokens_BP, layout, memory)
+        return self.read({"params": params}, tokens_BP, layout, memory)
 
     def advance(self, params: Any, reading: Reading, tokens_R: jax.Array) -> Reading:
         positions_R1 = jnp.minimum(reading.positions_R, self.context - 1)[:, None]
         variables = {"params": params, "cache": reading.cache, "memory": reading.projected}
         layout = Layout(positions_R1, jnp.ones_like(positions_R1))
-        return self._read(variables, tokens_R[:, None], layout, reading.memory)
+        return self.read(variables, tokens_R[:, None], layout, reading.memory)
 
-    def _read(
-        self, variables: Any, tokens_RT: jax.Array, layout: Layout, memory: Memory | None
+    def read(
+        self,
+        variables: Any,
+        tokens_RT: jax.Array,
+        layout: Layout,
+        memory: Memory | None = None,
+        last: int | jax.Array = -1,
     ) -> Reading:
+        """What follows the `last` of those tokens."""
         inputs = (tokens_RT, layout) if memory is None else (tokens_RT, layout, memory)
         outputs: Any = self.module.apply(
             variables, *inputs, method="features", mutable=["cache", "memory"]
         )
         (features_RTD, output_layer), kept = outputs
-        logits_RV = output_layer(features_RTD[:, -1])[:, : self.vocab_size]
-        positions_R = layout.positions_BT[:, -1] + 1
+        logits_RV = output_layer(features_RTD[:, last])[:, : self.vocab_size]
+        positions_R = layout.positions_BT[:, last] + 1
         return Reading(kept["cache"], logits_RV, positions_R, memory, kept.get("memory", {}))

@@ -15,6 +15,7 @@ from lm_zoo.data.tokenizer import Tokenizer
 from lm_zoo.decoding.beams import Beams
 from lm_zoo.decoding.config import DecodingConfig
 from lm_zoo.decoding.decoder import Decoder
+from lm_zoo.decoding.kept import KeptCache
 from lm_zoo.decoding.reading import Reader
 from lm_zoo.decoding.sampling import Sampling
 from lm_zoo.decoding.search import Rules, Search
@@ -91,14 +92,18 @@ class Writer:
             )
         return [outputs.get(row, []) for row in range(len(prompts))]
 
-    def stream(self, prompt: Ids, *, seed: int = 0, **options: Any) -> Iterator[str]:
+    def stream(
+        self, prompt: Ids, *, seed: int = 0, kept: KeptCache | None = None, **options: Any
+    ) -> Iterator[str]:
         settings, shown, text = self.settings(options), 0, ""
         if settings.beams > 1:  # the best text may change until the end
             yield self.decode(prompt, self.write([prompt], **options)[0])
             return
         request = ([prompt], self._keys([prompt], seed), self._limits([prompt], settings))
         search, rules = self._search(settings), self._rules(settings)
-        for (new,) in self.decoder.continuations(self.params, *request, search, rules, 2):
+        for (new,) in self.decoder.continuations(
+            self.params, *request, search, rules, 2, kept=kept
+        ):
             text = self.decode(prompt, new)
             whole = text.rstrip("\ufffd")  # a character's last bytes may be still to come
             yield whole[shown:]

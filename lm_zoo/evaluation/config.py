@@ -18,18 +18,23 @@ IN_CONTEXT = (
     *("multiple_choice", "exact_match"),
 )
 LABELLED = ("classify", "choose", "tag", "qa")
+ALIGNING = ("sft", "reward", "dpo", "ppo")  # objectives, whose tasks are the next
+ON_DIALOGUES = {"answer": "sft", "preference": "reward"}  # and whose files each reads
 REWRITING = ("translate", "summarize")
 ON_WORDS = ("analogy", "similarity")
 TASKS = ("perplexity", "loss", "gradients", *IN_CONTEXT, *LABELLED, *REWRITING, *ON_WORDS)
+TASKS += tuple(ON_DIALOGUES)
 _RISING = "accuracy(_per_token|_per_character|_unconditional)?|f1|matthews|spearman|pearson"
-_RISING += "|precision|recall|exact_match|bleu|rouge[12L]"
+_RISING += "|precision|recall|exact_match|bleu|rouge[12L]|reward|ended"
 SCORES = f"{_RISING}|loss|perplexity|bits_per_byte"
 _TAKEN_BY = {  # the other options suit every task
-    **dict.fromkeys(("shots", "shots_from", "same_shots", "seed", "template"), IN_CONTEXT),
+    **dict.fromkeys(("shots", "shots_from", "same_shots", "template"), IN_CONTEXT),
+    "seed": (*IN_CONTEXT, "answer"),
+    "temperature": ("answer",),
     **dict.fromkeys(("choices", "answer", "unconditional"), IN_CONTEXT),
     **dict.fromkeys(("stride", "mix", "mix_weight"), ("perplexity",)),
-    "batch_size": ("perplexity", "loss", *REWRITING),
-    "items": (*IN_CONTEXT, *LABELLED, *REWRITING),
+    "batch_size": ("perplexity", "loss", *REWRITING, "answer"),
+    "items": (*IN_CONTEXT, *LABELLED, *REWRITING, *ON_DIALOGUES),
 }
 
 
@@ -48,6 +53,7 @@ class EvalConfig:
     shots_from: str | None = None  # None draws them from the other items of `data`
     same_shots: bool = False  # one draw for all items, which is read once; or else one each
     seed: int = 0
+    temperature: float | None = None  # of a model's own answers; None is its own
     template: str | None = None
     choices: str = "choices"
     answer: str = "answer"
@@ -69,6 +75,8 @@ def default_reading(task: str | None, trained_on: DataConfig) -> DataConfig:
 def own_task(config: "Config") -> str:
     if config.objective in LABELLED:
         return config.objective
+    if config.objective in ALIGNING:
+        return "preference" if config.objective in ("reward", "dpo") else "answer"
     if config.model.kind == "vectors":
         return "analogy"
     return (
@@ -82,6 +90,8 @@ def suits(task: str, model: ModelConfig) -> bool:
         return task in ("perplexity", *IN_CONTEXT)
     if model.kind == "elmo":
         return task in ("loss", *LABELLED)
+    if task in ON_DIALOGUES:
+        return model.is_decoder
     return (task in ON_WORDS) == model.is_word_vectors
 
 

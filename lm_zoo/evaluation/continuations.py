@@ -5,7 +5,6 @@ nothing compiles for each length. Shapes: B rows, W chunk width, V vocabulary.
 """
 
 import functools
-import itertools
 import logging
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -15,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from lm_zoo.data.batches import bucket
+from lm_zoo.data.batches import bucket, common_start
 from lm_zoo.data.tokenizer import Tokenizer
 from lm_zoo.errors import DivergedError, require
 from lm_zoo.models import hooks
@@ -58,7 +57,7 @@ def join(tokenizer: Tokenizer, context: str, ending: str, opens: bool = False) -
     start = [tokenizer.end_id] * opens
     whole = start + tokenizer.encode_typed(context + ending)
     alone = start + tokenizer.encode_typed(context.rstrip())
-    shared = _common([whole, alone])
+    shared = common_start([whole, alone])
     return (
         Text(whole, len(whole) - shared) if shared else Text([tokenizer.end_id, *whole], len(whole))
     )
@@ -220,13 +219,9 @@ def _lane(tails: list[tuple[Text, int]], shared: int) -> _Lane:
 def _shared(texts: list[Text]) -> int:
     """How many first tokens all have, short of any token that predicts a scored one."""
     return min(
-        _common([text.ids for text in texts]), *(len(text.ids) - 1 - text.scored for text in texts)
+        common_start([text.ids for text in texts]),
+        *(len(text.ids) - 1 - text.scored for text in texts),
     )
-
-
-def _common(rows: list[list[int]]) -> int:
-    pairs = zip(min(rows), max(rows), strict=False)
-    return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
 def _extent(lanes: list[_Lane], width: int) -> tuple[int, int]:

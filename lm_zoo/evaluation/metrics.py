@@ -21,6 +21,13 @@ def mean_and_error(name: str, values: Sequence[float]) -> Scores:
     return {name: float(np.mean(values)), f"{name}_stderr": float(error)}
 
 
+def clustered_error(values: np.ndarray, groups: Sequence[str]) -> float:
+    """The standard error of a mean, where the values of a group may go together."""
+    numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
+    sums = np.bincount([numbers[group] for group in groups], values - values.mean())
+    return float(np.sqrt(np.square(sums).sum() * len(sums) / max(1, len(sums) - 1)) / len(values))
+
+
 def classification(right: Sequence[int], chosen: Sequence[int], classes: int) -> Scores:
     """F1 is of the second of two classes, and the mean over more."""
     counts = np.zeros((classes, classes))

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from lm_zoo.data.batches import Batch
-from lm_zoo.data.shards import TokenStream
 from lm_zoo.objectives.objective import Objective, Terms
 from lm_zoo.progress import progress_bar
 
 
 def own_loss(
-    objective: Objective, params: Any, tokens: TokenStream, rows: int, jit: Any
+    objective: Objective, params: Any, tokens: Any, rows: int, jit: Any
 ) -> dict[str, float]:
     """The loss and each term's mean, with how many predictions each of its terms had."""
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import softmax
 
 from lm_zoo.config import Config
-from lm_zoo.data.batches import Batch, bucket
+from lm_zoo.data.batches import Batch
 from lm_zoo.data.labelled import Example, as_number, entities
 from lm_zoo.data.tokenizer import Tokenizer
 from lm_zoo.errors import DivergedError
@@ -19,7 +19,7 @@ from lm_zoo.evaluation.likelihood import batch_tokens
 from lm_zoo.models import hooks
 from lm_zoo.objectives.build import build_objective
 from lm_zoo.objectives.framing import Framer, View
-from lm_zoo.objectives.packed_views import PackedViews, step_shape
+from lm_zoo.objectives.packed_views import pack_to_score
 from lm_zoo.progress import progress_bar
 
 Result = dict[str, Any]
@@ -76,10 +76,7 @@ class Predictor:
 
     def _predict(self, examples: Sequence[Example]) -> tuple[list[Result], float, int]:
         framed = self.framer.frame(examples, "the data")
-        length = step_shape(framed, [], min(64, len(framed.units)))[1]
-        length = min(bucket(length, 32), length + -length % 128)  # so that new texts seldom compile
-        packed = PackedViews(examples, framed, length, length)
-        rows = min(max(1, batch_tokens() // length), bucket(len(packed.rows), 1))
+        packed, rows = pack_to_score(examples, framed, batch_tokens())
         units, totals = dict[int, Read](), np.zeros(2)
         with progress_bar("Predicting", len(packed.rows)) as report:
             for number, batch in enumerate(self.objective.valid_batches(packed, rows)):

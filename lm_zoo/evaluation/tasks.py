@@ -6,9 +6,17 @@ Each task's code loads on use, because counted models and word vectors need no J
 from collections.abc import Callable
 from typing import Any
 
+from lm_zoo.data.dialogues import read_exchanges
 from lm_zoo.data.labelled import read_examples
 from lm_zoo.errors import require
-from lm_zoo.evaluation.config import IN_CONTEXT, LABELLED, ON_WORDS, REWRITING, EvalConfig
+from lm_zoo.evaluation.config import (
+    IN_CONTEXT,
+    LABELLED,
+    ON_DIALOGUES,
+    ON_WORDS,
+    REWRITING,
+    EvalConfig,
+)
 
 Result = dict[str, Any]
 
@@ -34,8 +42,19 @@ def open_task(config: EvalConfig) -> Callable[[Any], Result]:
     if config.task in LABELLED:
         examples = config.data and read_examples(config.task, config.data, config.reading)
         return lambda model: model.predictor(config.task).score(
-            (examples or model.validation_examples())[: config.limit]
+            (examples or model.validation_examples(config.task))[: config.limit]
         )
+    if config.task in ON_DIALOGUES:
+        given = config.data and read_exchanges(
+            ON_DIALOGUES[config.task], config.data, config.reading
+        )
+
+        def on_dialogues(model: Any) -> Result:
+            ranker = config.task == "preference" and model.ranker
+            exchanges = (given or model.validation_examples(config.task))[: config.limit]
+            return ranker.score(exchanges) if ranker else model.score_answers(exchanges, config)
+
+        return on_dialogues
     options: Any = {"limit": config.limit, "reading": config.reading}
     if config.task == "gradients":
         return lambda model: model.gradients(config.data, **options)

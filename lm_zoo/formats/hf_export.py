@@ -1,5 +1,6 @@
 """Writes a folder that transformers opens: weights, settings and tokenizer."""
 
+import dataclasses
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,6 +14,7 @@ from lm_zoo.data.tokenizer import GPT1_LINE_END, TASK_MARKS, Tokenizer
 from lm_zoo.errors import require
 from lm_zoo.formats.hf_config import write_decoding, write_model
 from lm_zoo.formats.hf_tensors import to_theirs
+from lm_zoo.objectives.turns import chat_format
 from lm_zoo.storage import write_json
 
 
@@ -32,7 +34,9 @@ def export(config: Config, weights: Mapping[str, Any], tokenizer: Tokenizer, out
         "bos_token_id": start_id,
         "pad_token_id": tokenizer.special.get(_pad_token(tokenizer, config) or ""),
     }
-    decoding = write_decoding(config.decoding, tokenizer)
+    chat = chat_format(config, tokenizer) if config.chat_template else None
+    ends = chat.end_ids if chat else config.decoding.end_ids
+    decoding = write_decoding(dataclasses.replace(config.decoding, end_ids=ends), tokenizer)
     if kind == "encoder_decoder":
         ids["decoder_start_token_id"] = tokenizer.end_id
         settings["forced_eos_token_id"] = decoding["forced_eos_token_id"]
@@ -46,6 +50,8 @@ def export(config: Config, weights: Mapping[str, Any], tokenizer: Tokenizer, out
         if kind != "bert" and config.model.task_head == "none":
             write_json(folder / "generation_config.json", decoding | ids)
         _write_tokenizer(folder, tokenizer, config)
+        if chat and (config.model.task_head == "none" or config.objective == "reward"):
+            (folder / "chat_template.jinja").write_text(chat.template, encoding="utf-8")
         tensors = to_theirs(family, weights)
         safetensors.numpy.save_file(tensors, folder / "model.safetensors", {"format": "pt"})
         (folder / "model.safetensors").chmod((folder / "config.json").stat().st_mode)

@@ -15,6 +15,7 @@ from tokenizers import implementations
 
 from lm_zoo.config import Config
 from lm_zoo.data import hub
+from lm_zoo.data.chat import with_tokens
 from lm_zoo.data.config import TokenizerConfig
 from lm_zoo.data.tokenizer import BART_CONTROLS, END_OF_TEXT, TASK_MARKS, Tokenizer, read_backend
 from lm_zoo.errors import UserError, require
@@ -28,6 +29,7 @@ _OBJECTIVES = {"gpt": "next_token", "bert": "masked_lm", "encoder_decoder": "den
 _SMALL_FILES = [
     *("config.json", "generation_config.json", "model.safetensors.index.json"),
     *("tokenizer.json", "tokenizer_config.json", "vocab.txt", "vocab.json", "merges.txt"),
+    "chat_template.jinja",
 ]
 _FLOATS = {"F32", "F16", "BF16", "F64"}
 
@@ -62,6 +64,9 @@ class HubModel:
             dtype="auto" if stored_dtype == "bfloat16" else "float32",
         )
         config.data.sentences = config.objective in ("masked_lm", "denoising")
+        config.chat_template = self._chat_template() if model.is_decoder else None
+        if config.chat_template and model.task_head == "classify" and not model.labels:
+            config.objective = "reward"
         config.masking.next_sentence = model.sentence_head and model.segment_types > 1
         if self._opening_token is not None:  # it parts documents too, so it also ends a text
             config.decoding.start_prompts = True
@@ -76,9 +81,7 @@ class HubModel:
                 f"{self.name} has no tokenizer.json, vocab.txt, or vocab.json with merges.txt; "
                 "save its tokenizer there with transformers' save_pretrained"
             )
-        settings = self._json("tokenizer_config.json")
-        named = settings.get("sep_token" if self._model.kind == "bert" else "eos_token")
-        named = named.get("content") if isinstance(named, dict) else named
+        named = self._named_token("sep_token" if self._model.kind == "bert" else "eos_token")
         tokenizer = Tokenizer(self._backend, self._opening_token or named)
         require(
             tokenizer.vocab_size <= self._model.vocab_size,
@@ -162,6 +165,19 @@ class HubModel:
         if self._model.kind != "gpt" or self._backend is None:
             return None
         return next((x for x in self._backend.encode("").tokens if x not in TASK_MARKS), None)
+
+    def _named_token(self, role: str) -> str | None:
+        named = self._json("tokenizer_config.json").get(role)
+        return named.get("content") if isinstance(named, dict) else named
+
+    def _chat_template(self) -> str | None:
+        found = self._json("tokenizer_config.json").get("chat_template")
+        if path := self._file("chat_template.jinja"):
+            found = path.read_text(encoding="utf-8")
+        elif isinstance(found, list):
+            found = {x.get("name"): x.get("template") for x in found}.get("default")
+        roles = ("bos_token", "eos_token", "pad_token", "unk_token")
+        return found and with_tokens(found, **{x: self._named_token(x) or "" for x in roles})
 
     def _json(self, filename: str) -> dict[str, Any]:
         path = self._file(filename)

@@ -91,6 +91,7 @@ class ModelConfig:
     labels: list[str] = dataclasses.field(default_factory=list)
     both_orders: bool = False  # a pair is read both ways, as GPT-1 reads for similarity
     task_width: int = 128  # of the LSTM each way that reads a frozen backbone
+    value_head: bool = False  # PPO's, which is left behind when the model is opened
 
     dropout: float = 0.0
     attention_dropout: float | None = None  # follows `dropout`
@@ -100,6 +101,11 @@ class ModelConfig:
     @property
     def is_transformer(self) -> bool:
         return self.kind not in BEFORE_TRANSFORMERS
+
+    @property
+    def is_decoder(self) -> bool:
+        """A Transformer that reads only from left to right."""
+        return self.is_transformer and self.kind not in ("bert", "encoder_decoder")
 
     @property
     def feature_width(self) -> int:

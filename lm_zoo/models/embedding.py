@@ -27,6 +27,8 @@ class TokenModel(nn.Module):
         if config.has_output_matrix:
             shape = (config.feature_width, config.vocab_size)
             self.head_DV = self.param("head", initializer(config, "head"), shape)
+        if config.value_head:  # its weights, and then its bias
+            self.param("value_head", nn.initializers.zeros, (config.feature_width + 1,))
         if not config.is_transformer:
             self.head_bias_V = self.param("head_bias", nn.initializers.zeros, (config.vocab_size,))
 

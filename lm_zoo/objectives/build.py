@@ -6,6 +6,9 @@ import lm_zoo.objectives.denoising
 import lm_zoo.objectives.glove
 import lm_zoo.objectives.masked_lm
 import lm_zoo.objectives.next_token
+import lm_zoo.objectives.ppo
+import lm_zoo.objectives.preference
+import lm_zoo.objectives.sft
 import lm_zoo.objectives.supervised
 import lm_zoo.objectives.translation
 import lm_zoo.objectives.truncated

@@ -1,4 +1,4 @@
-"""How text is windowed for word vectors, hidden from BERT, corrupted for BART, and framed."""
+"""How text is windowed for word vectors, hidden from BERT, corrupted for BART, and aligned."""
 
 import dataclasses
 
@@ -79,6 +79,7 @@ class FinetuneConfig:
     lm_weight: float = 0.0  # of a decoder's next-token loss, beside the task's
     regression: bool | None = None  # None is yes if the labels are numbers, and not all whole
     examples: int | None = None  # train on only so many, drawn at random
+    held_out: float = 0.1  # the share that validates, where there is no data.valid
     stride: int = 128  # tokens between the windows of a long context
     longest_answer: int = 30  # in tokens
     pairs: bool | None = None  # derived: whether the examples have second texts
@@ -88,3 +89,39 @@ class FinetuneConfig:
     def resolve(self) -> None:
         for name in ("examples", "stride", "longest_answer"):
             require(getattr(self, name) != 0, f"finetune.{name} must be at least 1")
+        require(0 < self.held_out < 1, "finetune.held_out is a share, between 0 and 1")
+
+
+@dataclasses.dataclass(slots=True)
+class DPOConfig:
+    beta: float = 0.1  # a reward is this times the log of an answer's odds against the reference
+
+
+@dataclasses.dataclass(slots=True)
+class PPOConfig:
+    """A rollout is `minibatches` x `batch_size` answers."""
+
+    reward: str = ""  # a reward model, a classifier, or the name of a registered function
+    label: str | None = None  # of a classifier: the one whose probability is the reward
+    max_tokens: int = 128  # of an answer; the rest of seq_len is for its prompt
+    prompt_words: int = 0  # take only the first so many of each text; 0 is all
+    minibatches: int = 8
+    passes: int = 1  # over each rollout
+    drawn_at_once: int = 64  # answers; each has a cache
+
+    kl_weight: float = 0.02
+    clip: float = 0.2
+    value_clip: float = 0.2
+    value_weight: float = 0.1
+    discount: float = 1.0
+    gae_lambda: float = 0.95
+
+    pretraining: str | list[str] | None = None  # PPO-ptx: text whose next-token loss is added
+    pretraining_weight: float = 1.0
+    pretraining_tokens: int = 256  # beside each answer
+
+    def resolve(self) -> None:
+        for name in ("max_tokens", "minibatches", "passes", "drawn_at_once", "pretraining_tokens"):
+            require(getattr(self, name) > 0, f"ppo.{name} must be at least 1")
+        for name in ("discount", "gae_lambda"):
+            require(getattr(self, name) <= 1, f"ppo.{name} must be at most 1")

@@ -4,13 +4,14 @@ Shapes: B batch, T time, D model width, V vocabulary.
 """
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from lm_zoo.models import hooks
-from lm_zoo.models.layers import OutputLayer
+from lm_zoo.models.layers import OutputLayer, take_rows
 from lm_zoo.objectives.config import CHUNK_TOKENS
 
 
@@ -40,9 +41,25 @@ def summed_loss(
     targets_BT: jax.Array,
     weights_BT: jax.Array,
     penalties: Penalties = NO_PENALTIES,
+    *,
+    sparse: bool = False,
 ) -> jax.Array:
-    """The weighted sum of `token_losses`; the weights take no gradient."""
-    return _summed_loss(penalties, output_layer.padded(), features_BTD, targets_BT, weights_BT)
+    """The weighted sum of `token_losses`; the weights take no gradient.
+
+    With `sparse`, a token that weighs nothing costs next to nothing.
+    """
+    arrays = (features_BTD, targets_BT, weights_BT)
+    arrays = _counted_first(*arrays)[0] if sparse else arrays
+    return _summed_loss(penalties, sparse, output_layer.padded(), *arrays)
+
+
+def log_probabilities(
+    output_layer: OutputLayer, features_BTD: jax.Array, targets_BT: jax.Array, counted_BT: jax.Array
+) -> jax.Array:
+    """Of each target, or 0 where it is not counted. The backward pass makes the logits again."""
+    arrays, order = _counted_first(features_BTD, targets_BT, counted_BT)
+    losses = _weighted_losses(NO_PENALTIES, True, output_layer.padded(), *arrays)
+    return -jnp.take_along_axis(losses, order.argsort(1), 1).reshape(targets_BT.shape)
 
 
 def likeliest(output_layer: OutputLayer, features_BTD: jax.Array) -> jax.Array:
@@ -91,19 +108,39 @@ def _softmax_loss_backward(
     return (found_BTV - wanted_BTV) * gradient_BT[..., None], None
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _summed_loss(
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
+def _weighted_losses(
     penalties: Penalties,
+    sparse: bool,
     layer: OutputLayer,
     features_BTD: jax.Array,
     targets_BT: jax.Array,
     weights_BT: jax.Array,
 ) -> jax.Array:
-    return jnp.sum(token_losses(layer, features_BTD, targets_BT, penalties) * weights_BT)
+    def score(_: None, chunk: Any) -> tuple[None, jax.Array]:
+        features, targets, weights = chunk
+        return None, _losses(penalties, layer, features, targets) * weights
+
+    chunks = _split(features_BTD, targets_BT, weights_BT)
+    return _join(_scan(score, None, chunks, sparse)[1], targets_BT.shape[1])
+
+
+def _weighted_losses_backward(
+    penalties: Penalties, sparse: bool, saved: Any, gradient_BT: jax.Array
+) -> tuple[Any, ...]:
+    layer, features_BTD, targets_BT, weights_BT = saved
+    scaled = (layer, features_BTD, targets_BT, weights_BT * gradient_BT)
+    return *_summed_loss_forward(penalties, sparse, *scaled)[1], None, None
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
+def _summed_loss(penalties: Penalties, sparse: bool, *inputs: Any) -> jax.Array:
+    return _weighted_losses(penalties, sparse, *inputs).sum()
 
 
 def _summed_loss_forward(
     penalties: Penalties,
+    sparse: bool,
     layer: OutputLayer,
     features_BTD: jax.Array,
     targets_BT: jax.Array,
@@ -120,16 +157,43 @@ def _summed_loss_forward(
 
     chunks = _split(features_BTD, targets_BT, weights_BT)
     zero = jax.tree.map(jnp.zeros_like, layer)
-    layer_gradient, (losses, feature_gradients) = jax.lax.scan(add_chunk, zero, chunks)
+    layer_gradient, (losses, feature_gradients) = _scan(add_chunk, zero, chunks, sparse)
     return losses.sum(), (layer_gradient, _join(feature_gradients, targets_BT.shape[1]))
 
 
-def _summed_loss_backward(_: Penalties, gradients: Any, scale: jax.Array) -> tuple[Any, ...]:
+def _summed_loss_backward(
+    penalties: Penalties, sparse: bool, gradients: Any, scale: jax.Array
+) -> tuple[Any, ...]:
     return *jax.tree.map(lambda x: (scale * x).astype(x.dtype), gradients), None, None
 
 
 _softmax_loss.defvjp(_softmax_loss_forward, _softmax_loss_backward)
+_weighted_losses.defvjp(lambda *x: (_weighted_losses(*x), x[2:]), _weighted_losses_backward)
 _summed_loss.defvjp(_summed_loss_forward, _summed_loss_backward)
+
+
+def _scan(function: Any, carry: Any, chunks: Any, sparse: bool) -> tuple[Any, Any]:
+    """`lax.scan`. If `sparse`, it stops after the last chunk with any weight, and gives zeros."""
+    if not sparse:
+        return jax.lax.scan(function, carry, chunks)
+
+    def step(index: jax.Array, state: Any) -> Any:
+        carry, found = function(state[0], jax.tree.map(lambda x: x[index], chunks))
+        return carry, jax.tree.map(lambda every, x: every.at[index].set(x), state[1], found)
+
+    shapes = jax.eval_shape(lambda: jax.lax.scan(function, carry, chunks))[1]
+    zeros = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes)
+    has_weight = (chunks[-1] != 0).any((1, 2))
+    stop = jnp.max(has_weight * (1 + jnp.arange(len(has_weight))))
+    return jax.lax.fori_loop(0, stop, step, (carry, zeros))
+
+
+def _counted_first(*arrays: jax.Array) -> tuple[Any, jax.Array]:
+    """Each device's rows as one, led by the tokens that the last array weighs; and that order."""
+    shards = math.gcd(len(arrays[0]), hooks.active().row_shards)
+    joined = [x.reshape(shards, -1, *x.shape[2:]) for x in arrays]
+    order = jnp.argsort(joined[-1] == 0, axis=1, stable=True)
+    return tuple(jax.vmap(take_rows)(x, order) for x in joined), order
 
 
 def _split(*arrays: jax.Array) -> tuple[jax.Array, ...]:

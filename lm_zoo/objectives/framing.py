@@ -27,9 +27,10 @@ class View(NamedTuple):
     ids: np.ndarray
     second_at: int  # where the second text's part begins
     target: float = 0.0  # the label's number or value; of a choice, 1 if it is right
-    marks: np.ndarray | None = None  # by token: a word's tag plus 1, or an answer's ends
+    marks: np.ndarray | None = None  # by token: a word's tag plus 1, or an answer or its ends
     spans: np.ndarray | None = None  # by token: its place in the context, or -1
     letters: np.ndarray | None = None  # by token: its spelling, for ELMo
+    beats: tuple[int, ...] | None = None  # of an answer: the views of its unit that are worse
 
 
 @dataclasses.dataclass

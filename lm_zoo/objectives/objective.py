@@ -77,6 +77,10 @@ class Objective(abc.ABC):
     ) -> tuple[Terms, Any]:
         """Each term summed over the batch, and the next carry. No key means evaluation."""
 
+    def sample_row(self, tokens: TokenStream, seq_len: int) -> Batch:
+        """A batch of one row in the run's shapes, for tracing. `tokens` may be any text's."""
+        return self.train_batch(tokens, [0], seq_len)
+
     def needed(self, params: Any, batch: Batch) -> Any:
         """What `sums` takes as its `params`, for that batch."""
         return params

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from lm_zoo.data.batches import Batch, packed
-from lm_zoo.data.labelled import Example
+from lm_zoo.data.batches import Batch, bucket, packed
 from lm_zoo.data.packing import fill_rows
 from lm_zoo.objectives.framing import Framed, View
 
@@ -19,7 +19,7 @@ class PackedViews:
     """It stands where a token stream does in a run. `key` identifies its examples."""
 
     def __init__(
-        self, examples: Sequence[Example], framed: Framed, length: int, most: int, key: str = ""
+        self, examples: Sequence[Any], framed: Framed, length: int, most: int, key: str = ""
     ) -> None:
         """No row has more than `most` units."""
         self.examples, self.framed, self.length, self.folder = examples, framed, length, Path(key)
@@ -47,18 +47,36 @@ class PackedViews:
             "units": np.repeat(np.arange(len(units)) + 1, list(map(len, units))),
             "targets": np.array([view.target for view in views], np.float32),
         }
-        spelt = {}
+        extras = {} if views[0].beats is None else {"wins": self._wins(units)}
         if letters := [view.letters for view in views if view.letters is not None]:
-            spelt["letters"] = np.pad(
+            extras["letters"] = np.pad(
                 np.concatenate(letters), ((0, self.length - stops[-1]), (0, 0))
             )
         return {
-            **spelt,
+            **extras,
             "tokens": tokens,
             "segments": segments,
             **{name: packed(parts, self.length)[0] for name, parts in by_token.items()},
             **{name: np.pad(x, (0, self.slots - len(x))) for name, x in by_slot.items()},
         }
+
+    def _wins(self, units: list[list[View]]) -> np.ndarray:
+        """[better slot, worse slot]. Each unit's pairs share a weight of 1."""
+        wins, first = np.zeros((self.slots, self.slots), np.float32), 0
+        for unit in units:
+            pairs = [(n, worse) for n, view in enumerate(unit) for worse in view.beats or ()]
+            for better, worse in pairs:
+                wins[first + better, first + worse] = 1 / len(pairs)
+            first += len(unit)
+        return wins
+
+
+def pack_to_score(examples: Sequence[Any], framed: Framed, tokens: int) -> tuple[PackedViews, int]:
+    """Also the rows of a batch of about so many tokens. New texts seldom give a new shape."""
+    length = step_shape(framed, [], min(64, len(framed.units)))[1]
+    length = min(bucket(length, 32), length + -length % 128)
+    views = PackedViews(examples, framed, length, length)
+    return views, min(max(1, tokens // length), bucket(len(views.rows), 1))
 
 
 def step_shape(train: Framed, others: Sequence[Framed], units_a_step: int) -> list[int]:

@@ -4,24 +4,24 @@ Shapes: B batch, T time, M slots (a row's views), C the head's outputs.
 """
 
 import abc
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import optax
 
-from lm_zoo.data.batches import Batch, shuffle, stack
+from lm_zoo.data.batches import Batch
 from lm_zoo.errors import require
-from lm_zoo.models.attention import Layout
 from lm_zoo.objectives.cross_entropy import summed_loss
 from lm_zoo.objectives.framing import END, START
-from lm_zoo.objectives.objective import Objective, Terms
+from lm_zoo.objectives.objective import Terms
+from lm_zoo.objectives.on_views import OnViews, in_slots, layout_of, leads
 from lm_zoo.registry import register
 
 
-class Supervised(Objective):
-    """Its `tokens` are `PackedViews`. A decoder may keep its own loss beside the task's."""
+class Supervised(OnViews):
+    """A decoder may keep its own loss beside the task's."""
 
     by_token = False  # whether the head reads every token, or one for each view
 
@@ -46,21 +46,8 @@ class Supervised(Objective):
     def loss(self, logits: jax.Array, batch: Batch, smoothing: float) -> jax.Array:
         """The task's, summed."""
 
-    def rows_per_epoch(self, tokens: Any) -> int:
-        return len(tokens.rows)
-
-    def train_batch(self, tokens: Any, rows: Sequence[int], seq_len: int) -> Batch:
-        return self.batch_of(tokens, shuffle(rows, len(tokens.rows), self.config.seed))
-
-    def valid_batches(self, tokens: Any, rows: int) -> Iterator[Batch]:
-        every = range(len(tokens.rows))
-        return (self.batch_of(tokens, every[start : start + rows], rows) for start in every[::rows])
-
-    def batch_of(self, tokens: Any, rows: Sequence[int], size: int = 0) -> Batch:
-        return stack([tokens.row(index, self.config.model.kind == "bert") for index in rows], size)
-
     def weights(self, batch: Batch) -> Terms:
-        counted = batch["marks"] > 0 if self.config.model.task_head == "tag" else _leads(batch)
+        counted = batch["marks"] > 0 if self.config.model.task_head == "tag" else leads(batch)
         own = {"next_token": _has_next(batch).sum()} if self.lm_weight else {}
         return {"task": counted.sum(dtype=jnp.float32), **own}
 
@@ -74,9 +61,7 @@ class Supervised(Objective):
     ) -> tuple[jax.Array, Terms]:
         tokens_BT, penalties = batch["tokens"], self.penalties(key)
         places_BM = None if self.by_token else batch["places"]
-        # A row may be longer than the model's context, and so may its padding.
-        positions_BT = Layout.of(batch["segments"]).positions_BT * (batch["segments"] > 0)
-        layout = Layout(positions_BT, batch["segments"])
+        layout = layout_of(batch["segments"])
         inputs = (batch.get("letters", tokens_BT), layout, batch["types"], places_BM)
         logits, predictor = self.apply(params, key, "answer", *inputs)
         sums = {"task": self.loss(logits, batch, penalties.label_smoothing)}
@@ -98,7 +83,7 @@ class Classify(Supervised):
         losses_BM = jnp.square(logits_BMC[..., 0] - batch["targets"])
         if self.config.model.labels:
             losses_BM = _cross_entropy(logits_BMC, batch["targets"].astype(int), smoothing)
-        return jnp.sum(losses_BM * _leads(batch))
+        return jnp.sum(losses_BM * leads(batch))
 
 
 @register("objective", "choose")
@@ -125,11 +110,10 @@ class Span(Supervised):
     by_token = True
 
     def loss(self, logits: jax.Array, batch: Batch, smoothing: float) -> jax.Array:
-        numbers_M1 = jnp.arange(batch["units"].shape[1])[:, None] + 1
-        inside_BMT1 = (batch["segments"][:, None] == numbers_M1)[..., None]
+        inside_BMT1 = in_slots(batch)[..., None]
         totals_BM2 = jax.nn.logsumexp(jnp.where(inside_BMT1, logits[:, None], -1e30), 2)
         is_right_BT2 = (batch["marks"][..., None] & jnp.array([START, END])) > 0
-        return (jnp.sum(totals_BM2 * _leads(batch)[..., None]) - jnp.sum(logits * is_right_BT2)) / 2
+        return (jnp.sum(totals_BM2 * leads(batch)[..., None]) - jnp.sum(logits * is_right_BT2)) / 2
 
 
 def _cross_entropy(logits: jax.Array, labels: jax.Array, smoothing: float) -> jax.Array:
@@ -139,11 +123,6 @@ def _cross_entropy(logits: jax.Array, labels: jax.Array, smoothing: float) -> ja
 
 def _same_unit(batch: Batch) -> jax.Array:
     return batch["units"][:, :, None] == batch["units"][:, None]
-
-
-def _leads(batch: Batch) -> jax.Array:
-    """[B, M]: the first slot of each unit."""
-    return jnp.diff(batch["units"], prepend=0) > 0
 
 
 def _has_next(batch: Batch) -> jax.Array:

@@ -49,7 +49,7 @@ class Costs:
     def _flops_per_token(self, seq_len: int) -> int:
         config = self.config
         is_known = config.objective in _KIND_FOR or not config.model.is_transformer
-        if config.model.task_head != "none" or (self._is_ours and is_known):
+        if config.reads_examples or (self._is_ours and is_known):
             return accounting.flops_per_token(config, seq_len)
         from lm_zoo.scaling import tracing
 

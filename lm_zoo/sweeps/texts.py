@@ -11,7 +11,6 @@ from lm_zoo.config import Config
 from lm_zoo.data.cache import Share
 from lm_zoo.data.corpus import Corpus
 from lm_zoo.data.sources import digest
-from lm_zoo.evaluation.config import LABELLED
 from lm_zoo.models.build import build_module
 from lm_zoo.objectives.build import build_objective
 from lm_zoo.sweeps.runs import Run
@@ -59,18 +58,20 @@ class Texts:
             }
             idea = (str(x) for k, x in run.labels.items() if k == "variant" or k.startswith(GRID))
             digests[f"the digest of the text of {', '.join(idea)}"] = digest(keys)[:12]
-        if not any(run.config.objective in LABELLED or run.config.sweep.charts for run in runs):
+        if not any(run.config.reads_examples or run.config.sweep.charts for run in runs):
             _state_repeats([row["epochs"] for row in facts.values()])
         return facts, digests
 
     def _open(self, config: Config) -> tuple[dict[str, str], Corpus]:
         recipe = repr((config.data, config.tokenizer, config.init))
-        if config.objective in LABELLED:  # its examples are framed and packed for this run
+        if config.reads_examples:  # its examples are framed and packed for this run
             framing = (
                 config.objective,
                 config.seq_len,
                 config.batch_size,
                 config.model.both_orders,
+                config.chat_template,
+                config.ppo,
             )
             recipe += repr((framing, dataclasses.replace(config.finetune, rows=[], pairs=None)))
         if recipe not in self._opened:
@@ -80,7 +81,7 @@ class Texts:
                 text.build(tokenizer, Share(hosts.index(), hosts.count()))
             self._opened[recipe] = text.keys, text.corpus(tokenizer), config
         keys, corpus, first = self._opened[recipe]
-        if config.objective in LABELLED:
+        if config.reads_examples:
             config.model.labels, config.finetune = first.model.labels, copy.copy(first.finetune)
         return keys, corpus
 

@@ -4,7 +4,6 @@ import copy
 from typing import Any
 
 import jax
-import numpy as np
 
 from lm_zoo.config import Config
 from lm_zoo.data.batches import Batch
@@ -17,13 +16,10 @@ from lm_zoo.data.config import (
     TokenizerConfig,
 )
 from lm_zoo.errors import require
-from lm_zoo.evaluation.config import LABELLED
 from lm_zoo.models.build import build_module, choose_dtype
 from lm_zoo.models.config import FROZEN_BACKBONES
 from lm_zoo.objectives.build import build_objective
-from lm_zoo.objectives.framing import Framed, View
 from lm_zoo.objectives.objective import Objective
-from lm_zoo.objectives.packed_views import PackedViews
 from lm_zoo.training.placement import place
 from lm_zoo.training.preparation import prepare
 from lm_zoo.training.trainer import Trainer
@@ -51,13 +47,7 @@ def objective_and_row(config: Config, seq_len: int) -> tuple[Objective, Batch]:
     config.steps, config.dtype = 1000, choose_dtype(config.dtype)
     corpus: Any = prepare(_stand_in(config), mend=False)
     objective = build_objective(config, build_module(config.model, config.dtype), corpus.tokenizer)
-    tokens = corpus.train
-    if config.objective in LABELLED:
-        model, view = config.model, View(np.zeros(seq_len, np.int32), 0)
-        if model.kind == "elmo":
-            view = view._replace(letters=np.zeros((seq_len, model.word_bytes), np.uint8))
-        tokens = PackedViews([], Framed([[view]]), seq_len, 1)
-    return objective, objective.train_batch(tokens, [0], seq_len)
+    return objective, objective.sample_row(corpus.train, seq_len)
 
 
 def compiled_bytes(config: Config) -> int:

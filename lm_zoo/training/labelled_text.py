@@ -1,59 +1,53 @@
-"""A fine-tuning run's examples: its two splits, its labels and the shape of its step."""
+"""A fine-tuning run's examples: its two splits, any labels, and the shape of its step."""
 
+import abc
 import collections
 import logging
 import random
 from collections.abc import Sequence
 from typing import Any
 
-import tokenizers
 import xxhash
 
 from lm_zoo.config import Config
+from lm_zoo.data.chat import Message
 from lm_zoo.data.corpus import Corpus
+from lm_zoo.data.dialogues import Exchange, read_exchanges
 from lm_zoo.data.labelled import Example, as_number, read_examples
 from lm_zoo.data.sources import digest
 from lm_zoo.data.tokenizer import TASK_MARKS, Tokenizer
 from lm_zoo.errors import require
-from lm_zoo.objectives.framing import Framer, find_label
+from lm_zoo.evaluation.config import LABELLED
+from lm_zoo.objectives.framing import Framed, Framer, find_label
 from lm_zoo.objectives.packed_views import PackedViews, step_shape
-from lm_zoo.training.origin import open_model
+from lm_zoo.training.origin import gains_task_marks, open_model
 
 log = logging.getLogger(__name__)
 
-HELD_OUT = 10  # one example in so many
 MOST_LABELS = 10_000
 
 
-class LabelledText:
-    """Stands in for `Text`. It settles `model.labels`, and then `finetune.rows`."""
+class ExampleText(abc.ABC):
+    """Stands in for `Text`. Its corpus settles `finetune.rows`."""
 
     size = 0  # that is to be tokenized into a cache
 
     def __init__(self, config: Config) -> None:
         require(config.init, "fine-tuning starts from a model; name one with --config.init")
         require(not config.data.weights, "fine-tuning takes no data.weights; list the files alone")
-        self.config, (self._train, self._valid) = config, split_examples(config)
-        self.keys = {"data.train": digest(self._train), "data.valid": digest(self._valid)}
-        config.finetune.pairs = self._train[0].second is not None
-        config.model.labels = _labels(config, self._train, self._valid)
+        self.config = config
+        self.splits = dict(zip(("data.train", "data.valid"), split_examples(config), strict=True))
+        self.keys = {name: digest(examples) for name, examples in self.splits.items()}
 
-    def tokenizer(self) -> Tokenizer:
-        """A decoder gets GPT-1's three marks, unless it has been fine-tuned before."""
-        origin = open_model(self.config.init or "")
-        found, theirs = origin.tokenizer(), origin.config().model
-        if theirs.kind != "gpt" or theirs.task_head != "none":
-            return found
-        backend = tokenizers.Tokenizer.from_str(found.backend.to_str())
-        backend.add_special_tokens(list(TASK_MARKS))
-        return Tokenizer(backend, found.end_token)
+    @abc.abstractmethod
+    def frame(self, examples: list[Any], tokenizer: Tokenizer, name: str) -> Framed: ...
 
     def build(self, tokenizer: Tokenizer, share: Any, mend: bool = False) -> bool:
         return True
 
     def corpus(self, tokenizer: Tokenizer, mend: bool = False) -> Corpus:
-        config, splits = self.config, {"data.train": self._train, "data.valid": self._valid}
-        train, valid = (Framer(config, tokenizer).frame(x, name) for name, x in splits.items())
+        config, splits = self.config, self.splits
+        train, valid = (self.frame(x, tokenizer, name) for name, x in splits.items())
         config.finetune.rows = step_shape(train, [valid], config.batch_size)
         packings: Any = (
             PackedViews(
@@ -63,25 +57,41 @@ class LabelledText:
         )
         return Corpus(tokenizer, *packings)
 
-    finish = corpus
+    def finish(self, tokenizer: Tokenizer, mend: bool) -> Corpus:
+        return self.corpus(tokenizer, mend)
 
 
-def split_examples(config: Config) -> tuple[list[Example], list[Example]]:
-    """Without `data.valid`, a tenth is held out by its text, so copies fall on one side."""
-    data = config.data
-    train = read_examples(config.objective, data.train, data)
+class LabelledText(ExampleText):
+    """It settles `model.labels`."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        train, valid = self.splits.values()
+        config.finetune.pairs = train[0].second is not None
+        config.model.labels = _labels(config, train, valid)
+
+    def tokenizer(self) -> Tokenizer:
+        """A decoder gets GPT-1's three marks, unless it has been fine-tuned before."""
+        origin = open_model(self.config.init or "")
+        found, theirs = origin.tokenizer(), origin.config()
+        return found.with_controls(TASK_MARKS) if gains_task_marks(theirs) else found
+
+    def frame(self, examples: list[Any], tokenizer: Tokenizer, name: str) -> Framed:
+        return Framer(self.config, tokenizer).frame(examples, name)
+
+
+def split_examples(config: Config) -> tuple[list[Any], list[Any]]:
+    """Without `data.valid`, a share is held out by its text, so copies fall on one side."""
+    data, train = config.data, _read(config, config.data.train)
     if data.valid:
-        valid = read_examples(config.objective, data.valid, data)
-        seen = {example[:2] for example in train}
-        if twice := sum(example[:2] in seen for example in valid):
+        valid, seen = _read(config, data.valid), set(map(_identity, train))
+        if twice := sum(_identity(example) in seen for example in valid):
             log.warning("%d of %d validation examples are also in data.train", twice, len(valid))
     else:
-        keys = [x.text if config.objective == "qa" else repr(x[:2]) for x in train]
+        keys = [x.text if config.objective == "qa" else _identity(x) for x in train]
         order = sorted(set(keys), key=lambda key: xxhash.xxh3_64_intdigest(key.encode()))
-        require(
-            len(order) >= HELD_OUT, f"{data.train} is too small to hold some out; give data.valid"
-        )
-        held = set(order[: len(order) // HELD_OUT])
+        held = set(order[: int(round(len(order) * config.finetune.held_out, 6))])
+        require(held, f"{data.train} is too small to hold some out; give data.valid")
         valid = [x for x, key in zip(train, keys, strict=True) if key in held]
         train = [x for x, key in zip(train, keys, strict=True) if key not in held]
     if config.objective == "qa" and (lost := sum(x.answer_start is None for x in train)):
@@ -94,6 +104,20 @@ def split_examples(config: Config) -> tuple[list[Example], list[Example]]:
         log.info("Training on %d of %d examples, as finetune.examples asks", limit, len(train))
         train = random.Random(0).sample(train, limit)
     return train, valid
+
+
+def _read(config: Config, source: str | list[str]) -> list[Any]:
+    if config.objective in LABELLED:
+        return read_examples(config.objective, source, config.data)
+    exchanges = read_exchanges(config.objective, source, config.data)
+    if config.objective != "ppo" or not config.ppo.prompt_words:
+        return exchanges
+    starts = (x.prompt[-1].content.split()[: config.ppo.prompt_words] for x in exchanges)
+    return [Exchange((Message("user", " ".join(words)),)) for words in starts]
+
+
+def _identity(example: Example | Exchange) -> str:
+    return example.opening if isinstance(example, Exchange) else repr(example[:2])
 
 
 def _labels(config: Config, train: Sequence[Example], valid: Sequence[Example]) -> list[str]:

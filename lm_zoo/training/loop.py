@@ -49,6 +49,7 @@ class Loop:
         validation.resume(self.metrics.kept)
         shares = range(1, config.evaluations + 1)
         self.evaluated_at = {math.ceil((config.steps or 0) * n / len(shares)) for n in shares}
+        self.period = config.steps_per_rollout
         self.feed = Feed(trainer.objective, corpus, trainer.placement)
         self.writer = CheckpointWriter(
             workdir.checkpoints, config.keep_checkpoints, config.milestones
@@ -83,10 +84,12 @@ class Loop:
             if unread:  # a step late, so that the devices never wait for the host
                 self._record(*unread, report)
             unread = (step, metrics)
+            if step % self.period and step < self.last_step:
+                continue  # the next batch comes from weights that a checkpoint would not hold
 
-            stopping = stop()
-            evaluating = step in self.evaluated_at or _due(step, config.eval_every)
-            saving = stopping or self._checkpoint_is_due(step)
+            stopping, since = stop(), range(step - (step - 1) % self.period, step + 1)
+            evaluating = any(n in self.evaluated_at or _due(n, config.eval_every) for n in since)
+            saving = stopping or any(map(self._checkpoint_is_due, since))
             if evaluating or saving:
                 self._record(*unread, report, evaluate=evaluating)
                 unread = None

@@ -13,7 +13,7 @@ import jax
 from jax.experimental import mesh_utils
 
 from lm_zoo.models import hooks
-from lm_zoo.models.names import is_stacked
+from lm_zoo.models.names import flatten, is_stacked, put, unflatten
 from lm_zoo.models.roles import tensor_axis
 from lm_zoo.scaling.layouts import MeshShape
 
@@ -24,6 +24,13 @@ def count_slices() -> int:
     """TPU slices, between which the network is slow."""
     is_tpu = jax.default_backend() == "tpu"
     return len({getattr(device, "slice_index", 0) for device in jax.devices()}) if is_tpu else 1
+
+
+def on_devices(params: Any, mesh: "Mesh | None") -> Any:
+    if mesh is None:
+        return jax.device_put(params)
+    named = {name: put(x, mesh.sharding(name, x.shape)) for name, x in flatten(params).items()}
+    return unflatten(named, params, "the model")
 
 
 class Mesh(hooks.Hooks):

@@ -6,9 +6,10 @@ import os
 from typing import TYPE_CHECKING
 
 from lm_zoo.config import Config
+from lm_zoo.data.chat import TEMPLATE, TURN
 from lm_zoo.data.tokenizer import TASK_MARKS
 from lm_zoo.errors import require
-from lm_zoo.evaluation.config import LABELLED
+from lm_zoo.evaluation.config import ALIGNING, LABELLED
 from lm_zoo.models.config import BERT_PARTS, RECIPE_FIELDS
 from lm_zoo.storage import is_remote
 from lm_zoo.training.workdir import Workdir
@@ -47,13 +48,19 @@ def _on_hub(name: str) -> "HubModel":
     return HubModel(name)
 
 
+def gains_task_marks(origin: Config) -> bool:
+    """Whether fine-tuning it on labels adds GPT-1's tokens: to a decoder that has no head yet."""
+    is_bare = origin.model.task_head == "none" or origin.objective == "reward"
+    return origin.model.kind == "gpt" and is_bare
+
+
 def adopt(config: Config, origin: Config) -> None:
     """Gives an unresolved config its `init`'s shape and tokenizer, and keeps its own recipe."""
     theirs, ours = origin.model, config.model
     require(theirs.kind != "ngram", f"init ({config.init}) is counted, and has no weights to train")
-    is_labelled = config.objective in LABELLED  # any backbone may do
+    is_labelled, is_aligning = config.objective in LABELLED, config.objective in ALIGNING
     require(
-        is_labelled or (theirs.kind, theirs.attention) == (ours.kind, ours.attention),
+        config.reads_examples or (theirs.kind, theirs.attention) == (ours.kind, ours.attention),
         f"init ({config.init}) is a {theirs.kind} model with {theirs.attention} attention, and "
         f"this config a {ours.kind} model with {ours.attention}; use a config of its family",
     )
@@ -64,11 +71,23 @@ def adopt(config: Config, origin: Config) -> None:
     kept |= {"task_head": head, "labels": labels, "both_orders": ours.both_orders}
     if is_labelled and theirs.kind == "bert":
         kept |= {"masked_head": False, "sentence_head": False, "pooler": head not in ("tag", "qa")}
-    if is_labelled and theirs.kind == "gpt" and theirs.task_head == "none":
+    if config.chat_template is None:
+        is_given_one = is_aligning and config.objective != "ppo" and not origin.chat_template
+        config.chat_template = TEMPLATE if is_given_one else origin.chat_template
+    gains_turn = TURN in (config.chat_template or "") and TURN not in (origin.chat_template or "")
+    if is_labelled and gains_task_marks(origin):
         kept["vocab_size"] = theirs.vocab_size + len(TASK_MARKS)
+    if is_aligning:
+        kept |= {"labels": [], "vocab_size": theirs.vocab_size + gains_turn}
+        require(
+            config.objective == "reward" or theirs.task_head == "none",
+            f"init ({config.init}) scores texts and writes none; start from one that writes",
+        )
     if theirs.positions != "learned":  # no table limits it
         kept["context"] = max(theirs.context, ours.context, config.seq_len)
-    elif (is_labelled or config.data.cut_long_pairs) and "seq_len" not in config.overridden:
+    elif (
+        config.reads_examples or config.data.cut_long_pairs
+    ) and "seq_len" not in config.overridden:
         config.seq_len = min(config.seq_len, theirs.context)
     for name in ("pretrained", "kind", "lowercase", "end_token", "min_count", "punctuation"):
         require(

@@ -3,6 +3,7 @@
 Everything else sees global arrays. Rows are dealt out in consecutive runs, one to each shard.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,8 +13,9 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from lm_zoo.config import Config
+from lm_zoo.data.batches import fill
 from lm_zoo.models.names import Place, flatten, on_host, put, unflatten
-from lm_zoo.scaling.layouts import mesh_shape
+from lm_zoo.scaling.layouts import MeshShape, mesh_shape
 from lm_zoo.training.mesh import ROWS, Mesh, count_slices
 
 AXIS = "devices"
@@ -96,6 +98,27 @@ class Placement:
             lambda x: self._get_rows(x).reshape(-1, *self._row_shape(x))[: self.batch_size], tree
         )
 
+    def by_rows(self, function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+        """Compiles what maps (parameters, rows) to rows. It then takes any number, on the host."""
+        compiled = self.compile(
+            lambda params, batch: jax.lax.map(functools.partial(function, params), batch)
+        )
+
+        def run(params: Any, batch: Any) -> Any:
+            count, size = len(jax.tree.leaves(batch)[0]), self.batch_size
+            parts = (
+                fill({k: x[at : at + size] for k, x in batch.items()}, size)
+                for at in range(0, count, size)
+            )
+            found = [self.join_rows(compiled(params, self.split_rows(part))) for part in parts]
+            return jax.tree.map(lambda *x: np.concatenate(x)[:count], *found)
+
+        return run
+
+    def decoding_mesh(self) -> Mesh | None:
+        """Over which a decoder's rows are split."""
+        return Mesh(MeshShape(self.shards, 1, 1), self.devices) if self.shards > 1 else None
+
     def abstract(self, shapes: Any) -> Any:
         """What `replicate` would give, without its memory."""
         count = len(self.own_shards)
@@ -162,6 +185,9 @@ class MeshPlacement(Placement):
 
     def to_save(self, state: Any) -> Any:
         return state
+
+    def decoding_mesh(self) -> Mesh | None:
+        return self.mesh
 
     def abstract(self, shapes: Any) -> Any:
         return self._map_named(

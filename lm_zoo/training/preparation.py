@@ -5,7 +5,7 @@ from typing import Any
 
 import tokenizers
 
-from lm_zoo import fields
+from lm_zoo import fields, registry
 from lm_zoo.config import Config
 from lm_zoo.configs import ConfigLike, load_config
 from lm_zoo.data import sources
@@ -14,9 +14,10 @@ from lm_zoo.data.corpus import Corpus, open_tokenizer, tokenize
 from lm_zoo.data.splits import cache_folder, find_splits
 from lm_zoo.data.tokenizer import Tokenizer
 from lm_zoo.errors import require
-from lm_zoo.evaluation.config import LABELLED
+from lm_zoo.evaluation.config import ALIGNING, LABELLED
 from lm_zoo.locks import taking_turns
 from lm_zoo.storage import as_path, read_json, write_json
+from lm_zoo.training.dialogue_text import DialogueText, PromptText
 from lm_zoo.training.labelled_text import LabelledText
 from lm_zoo.training.origin import absolute, adopt, open_model
 from lm_zoo.training.workdir import Workdir
@@ -62,6 +63,9 @@ def make_paths_absolute(config: Config) -> None:
     config.data.train = sources.absolute(config.data.train)
     config.data.valid = config.data.valid and sources.absolute(config.data.valid)
     config.init = config.init and absolute(config.init)
+    config.ppo.pretraining = config.ppo.pretraining and sources.absolute(config.ppo.pretraining)
+    if config.objective == "ppo" and not registry.has("reward", config.ppo.reward):
+        config.ppo.reward = absolute(config.ppo.reward)
     config.tokenizer.pretrained = config.tokenizer.pretrained and absolute(
         config.tokenizer.pretrained
     )
@@ -69,11 +73,13 @@ def make_paths_absolute(config: Config) -> None:
 
 def open_text(config: Config) -> Any:
     """A run's text, which has `Text`'s keys, tokenizer, build and corpus."""
-    is_prepared = config.data.prepared and config.objective not in LABELLED
+    is_prepared = config.data.prepared and not config.reads_examples
     return PreparedText(config) if is_prepared else source_text(config)
 
 
 def source_text(config: Config) -> Any:
+    if config.objective in ALIGNING:
+        return PromptText(config) if config.objective == "ppo" else DialogueText(config)
     return LabelledText(config) if config.objective in LABELLED else Text(config)
 
 

@@ -1,12 +1,14 @@
 """From a config and a workdir to a running loop, whether new or resumed."""
 
 import contextlib
+import functools
 import logging
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from lm_zoo import hardware, hosts
@@ -15,6 +17,7 @@ from lm_zoo.configs import ConfigLike
 from lm_zoo.data.cache import Share
 from lm_zoo.data.corpus import Corpus
 from lm_zoo.errors import UserError, require
+from lm_zoo.evaluation.config import LABELLED
 from lm_zoo.models.build import build_module, choose_dtype, parameter_shapes, with_scan
 from lm_zoo.models.kernels import choose_kernel
 from lm_zoo.models.names import flatten, unflatten
@@ -26,6 +29,8 @@ from lm_zoo.training.loop import Loop
 from lm_zoo.training.metrics import Line, copy_metrics
 from lm_zoo.training.placement import place
 from lm_zoo.training.preparation import make_paths_absolute, open_text, settle
+from lm_zoo.training.reference import with_reference
+from lm_zoo.training.rewards import open_reward
 from lm_zoo.training.stopping import Stop
 from lm_zoo.training.trainer import Trainer
 from lm_zoo.training.validation import Validation
@@ -72,6 +77,7 @@ def train_run(
             config.fit_duration(sum(map(objective.rows_per_epoch, corpus.sources)), parameters)
             folder.require_same_experiment(config, text.keys)
 
+        reward = open_reward(config) if config.objective == "ppo" else None
         trainer = Trainer(config, objective, place(config))
         fork = None if checkpoints.saved_steps(folder.checkpoints) else fork
         step, elapsed_seconds = _start_or_resume(trainer, folder, fork, config, shapes)
@@ -81,6 +87,14 @@ def train_run(
                 if fork:
                     copy_metrics(fork.trunk.path, folder.path, step)
         _announce(config, corpus, trainer, parameters, step)
+        if config.objective in ("dpo", "ppo") and step < (config.steps or 0):
+
+            def first_weights() -> Any:
+                if not step:
+                    return trainer.state.params
+                return trainer.placement.replicate(_weights_from(config, trainer, shapes))
+
+            corpus = with_reference(trainer, corpus, folder, first_weights, reward)
         return Loop(config, trainer, corpus, validation, folder, step, elapsed_seconds).run(stop)
 
 
@@ -127,7 +141,7 @@ def _start_or_resume(
 
 
 def _weights_from(config: Config, trainer: Trainer, shapes: Any) -> Any:
-    """Heads that `init` lacks start at random, as do the rows of any new tokens."""
+    """Heads that `init` lacks start afresh, as do the rows of any new tokens."""
     source, where = origin.open_model(config.init or ""), trainer.placement.place
     ours, theirs = config.model, source.config().model
     own_shapes = parameter_shapes(with_scan(build_module(theirs, "float32"), False))
@@ -137,13 +151,15 @@ def _weights_from(config: Config, trainer: Trainer, shapes: Any) -> Any:
     )
     kept = shapes.keys() & own_shapes.keys() - {"task_head" * (not is_same_task)}
     weights = {name: x for name, x in weights.items() if name.partition(".")[0] in kept}
-    if (new := sorted(shapes.keys() - kept)) or ours.vocab_size > theirs.vocab_size:
-        log.info("These are not from %s, and start at random: %s", source.name, ", ".join(new))
-        first = trainer.first_params()
-        weights |= flatten({name: first[name] for name in new})
-        if ours.vocab_size > theirs.vocab_size:
-            table = first["token_embedding"].at[: theirs.vocab_size]
-            weights["token_embedding"] = table.set(weights["token_embedding"])
+    first, added = functools.cache(trainer.first_params), ours.vocab_size - theirs.vocab_size
+    if new := sorted(shapes.keys() - kept):
+        log.info("These are not from %s, and start afresh: %s", source.name, ", ".join(new))
+        weights |= flatten({name: first()[name] for name in new})
+    for name, axis in {"token_embedding": 0, "head": 1}.items() if added else ():
+        if name in weights:  # where the model writes, a random row could outbid every other
+            rows = weights[name].mean(axis, keepdims=True).repeat(added, axis)
+            rows = first()[name][-added:] if config.objective in LABELLED else rows
+            weights[name] = jnp.concatenate([weights[name], rows], axis)
     return unflatten(weights, shapes, source.name, where)
 
 

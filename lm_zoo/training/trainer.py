@@ -15,6 +15,7 @@ from lm_zoo.data.shards import TokenStream
 from lm_zoo.models.build import initial_params, parameter_shapes, with_scan
 from lm_zoo.models.names import Arrays, flatten, regroup, unflatten
 from lm_zoo.objectives.objective import Objective, Terms
+from lm_zoo.training.mesh import Mesh, on_devices
 from lm_zoo.training.optimizers import make_schedule, optimizer_for
 from lm_zoo.training.placement import Placement
 from lm_zoo.training.step import State, Step
@@ -63,12 +64,12 @@ class Trainer:
             "training": regroup(flatten(rest), flatten(like.replace(params=None)), place),
         }
 
-    def unrolled(self) -> tuple[Any, Any]:
+    def unrolled(self, mesh: Mesh | None = None) -> tuple[Any, Any]:
         """The module with its layers apart, as decoding needs them, and its weights now."""
         module, place = with_scan(self.objective.module, False), self.placement.place
         arrays = flatten(self.placement.to_save(self.state.params))
         params = unflatten(arrays, parameter_shapes(module), "the run", place)
-        return module, jax.tree.map(jax.numpy.asarray, params)
+        return module, on_devices(params, mesh)
 
     def update(self, batch: Batch, dropout: bool = True, of: int | None = None) -> Terms:
         """Starts a step, on a whole batch or this host's rows `of` so many, and returns at once."""

@@ -40,7 +40,9 @@ class Validation:
             options = {"data": config.data.valid, **options}
             task = options.pop("task", name)
             try:
-                has_own = task in _ON_OWN_TEXT and config.data.validates
+                has_own = (
+                    task in _ON_OWN_TEXT and config.data.validates and not config.reads_examples
+                )
                 require(options["data"] or has_own, "it needs its data")
                 chosen = eval_config(task, options, default_reading(task, config.data))
                 require(_suits(task, config), f"this run's model cannot do {task}")
@@ -88,8 +90,8 @@ class Validation:
         from lm_zoo.language_model import LanguageModel
         from lm_zoo.word_vectors import WordVectors
 
-        module, params = trainer.unrolled()
         mesh = getattr(trainer.placement, "mesh", None)
+        module, params = trainer.unrolled(mesh)
         model = LanguageModel(module, params, copy.deepcopy(self.config), None, mesh)
         model.tokenizer = corpus.tokenizer
         return WordVectors.from_run(model) if self.config.model.is_word_vectors else model
@@ -97,8 +99,10 @@ class Validation:
 
 def _suits(task: str, config: Config) -> bool:
     model = config.model
+    if task == "preference":
+        return config.objective == "reward"
     if task in LABELLED or model.task_head != "none":
-        return task == model.task_head
+        return task == model.task_head and config.objective != "reward"
     if task in REWRITING:
         return model.kind in TRANSLATORS
     if not suits(task, model) or (task == "gradients" and model.kind != "recurrent"):

@@ -29,6 +29,7 @@ FREE_FIELDS = {
     *("evaluations", "tasks", "best_by", "finetune.rows", "finetune.pairs"),
     *(name for name in fields.flatten(Config()) if name.startswith(_FREE_PARTS)),
     *("data.train", "data.valid", "data.cache", "data.prepared"),  # the content is compared instead
+    *("ppo.reward", "ppo.pretraining"),
 }
 _LIBRARIES = (
     "jax",
@@ -39,6 +40,7 @@ _LIBRARIES = (
     "numpy",
     "tokenizers",
     "sentencex",
+    "jinja2",
 )
 
 
@@ -48,6 +50,7 @@ class Workdir:
         self.name = str(self.path)
         self.checkpoints = self.path / "checkpoints"
         self.ngrams = self.path / "ngrams"  # in their place, for a model that is counted
+        self.reference = self.path / "reference"  # DPO's and PPO's first weights
         self._record_path = self.path / "config.json"
         self._tokenizer_path = self.path / "tokenizer.json"
 
@@ -110,10 +113,11 @@ class Workdir:
         underived |= {"model.vocab_size"} if not config.model.vocab_size else set()
         differences = fields.differences(saved, config, {*FREE_FIELDS, *DURATIONS[1:], *underived})
         origins = {"data.train": saved.data.train, "data.valid": saved.data.valid}
+        origins["ppo.pretraining"] = saved.ppo.pretraining
         differences = differences or [
-            f"{name} holds other text than it did at {origins[name] or 'first'}"
-            for name, key in self.text_keys().items()
-            if key != text_keys[name]
+            f"{name} holds other text than it did at {origin or 'first'}"
+            for name, origin in origins.items()
+            if self.text_keys().get(name) != text_keys.get(name)
         ]
         require(
             not differences,
