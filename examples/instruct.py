@@ -1,6 +1,6 @@
 """From no model to a chat: pre-training, SFT, a reward model and PPO, at a size for a laptop.
 
-    python examples/instruct.py runs/instruct [STEPS]
+    python -m examples.instruct runs/instruct [STEPS]
 
 The text is Python's own library, and the instructions ask what its functions do.
 """

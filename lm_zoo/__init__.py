@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from lm_zoo.config import Config
     from lm_zoo.configs import load_config
+    from lm_zoo.data.chat import Message
     from lm_zoo.errors import DivergedError, StoppedError, UserError
     from lm_zoo.language_model import LanguageModel
     from lm_zoo.laws.fit import fit
@@ -26,6 +27,7 @@ __all__ = [
     "Config",
     "DivergedError",
     "LanguageModel",
+    "Message",
     "NGramModel",
     "StoppedError",
     "UserError",
@@ -44,6 +46,7 @@ _HOMES = {
     "Config": "config",
     "DivergedError": "errors",
     "LanguageModel": "language_model",
+    "Message": "data.chat",
     "NGramModel": "ngram_model",
     "StoppedError": "errors",
     "UserError": "errors",

@@ -9,7 +9,7 @@ from lm_zoo.scaling.plan import plan
 from tests.helpers import run
 
 LARGE = [name for name in shipped_names() if not name.endswith(("tiny", "quickstart", "laptop"))]
-ONE_CHIP = ("finetune/", "history/", "transformer/multi30k")
+ONE_CHIP = ("align/", "finetune/", "history/", "transformer/multi30k")
 LARGE = [name for name in LARGE if not name.startswith(ONE_CHIP)]
 LARGE = [name for name in LARGE if lm_zoo.load_config(name).model.is_transformer]
 
