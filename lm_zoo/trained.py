@@ -137,6 +137,6 @@ class Trained:
             reading = dataclasses.replace(reading or self.config.data, cache=None)
             split = whole_split("the data", as_source(data), reading)
         with tempfile.TemporaryDirectory() as scratch:
-            split.config.cache, split.limit = scratch, limit
+            split.config.cache, split.limit, split.is_scratch = scratch, limit, True
             # An n-gram model's result says how many words were unknown.
             yield tokenize(split, self.tokenizer, any_unknown=self.config.model.kind == "ngram")

@@ -113,7 +113,7 @@ def write_manifest(folder: Path, entries: list[dict[str, object]]) -> None:
 
 
 def _folder(split: Split, tokenizer: Tokenizer, root: Path) -> Path:
-    key = _key(split.key, tokenizer)
+    key = "scratch" if split.is_scratch else _key(split.key, tokenizer)
     if split.config.structure == "sentences":
         key = sources.digest(key, "sentences", importlib.metadata.version("sentencex"))
     if split.config.document == "line":  # receipts count pieces, which here are runs of lines
@@ -174,7 +174,7 @@ def _shard_contents(
     dtype = "<u2" if tokenizer.vocab_size + (config.structure != "plain") <= 2**16 else "<u4"
     encode = functools.partial(tokenizer.encode_pieces, sentences=config.structure == "sentences")
     # A batch of words costs mostly by its distinct ones, so a larger one is cheaper.
-    characters = BATCH_CHARACTERS * (8 if is_word_backend(tokenizer.backend) else 1)
+    characters = BATCH_CHARACTERS * (4 if is_word_backend(tokenizer.backend) else 1)
     encoded = ahead(lambda batch: (batch, encode(batch)), batches(pieces, characters))
     while True:
         runs, text_bytes, count, all_text = [], 0, 0, True

@@ -33,6 +33,7 @@ class Split:
     take: Literal["all", "held_out", "rest"] = "all"
     limit: int | None = None  # documents
     only: int | None = None  # one source of a mixture
+    is_scratch: bool = False  # its cache holds nothing else, and so needs no key
 
     @property
     def indices(self) -> list[int]:

@@ -5,8 +5,10 @@ No word spans white space, so each distinct stretch between spaces is split only
 
 import array
 import collections
+import itertools
 import json
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -72,25 +74,27 @@ class WordEncoder(dict[str, bytes]):
 
     def __init__(self, backend: tokenizers.Tokenizer) -> None:
         self._split, self._id = WordSplitter(backend), backend.model.token_to_id
-        self._unknown_id = self._id(UNKNOWN)
+        self._unknown_id, self._takes_words_whole = self._id(UNKNOWN), backend.normalizer is None
 
     def __missing__(self, stretch: str) -> bytes:
         if len(self) >= MOST_REMEMBERED:
             self.clear()
+        if self._takes_words_whole and stretch.isprintable() and (known := self._id(stretch)):
+            self[stretch] = found = known.to_bytes(4, sys.byteorder)
+            return found
         ids = [self._id(word) or self._unknown_id for word in self._split(stretch)]
         self[stretch] = found = array.array("I", ids).tobytes()
         return found
 
     def encode(self, pieces: Sequence[Piece]) -> np.ndarray:
         """With the id 0 before each document."""
-        import pyarrow
-
         texts = [piece.texts for piece in pieces]
         lists = _stretches([text for own in texts for text in own])
         stretches = lists.values.dictionary_encode()
         known = list(map(self.__getitem__, stretches.dictionary.to_pylist()))
-        _, offsets, content = pyarrow.array(known, "binary").take(stretches.indices).buffers()
-        starts = np.frombuffer(offsets, np.int32)[lists.offsets.to_numpy()] // 4
+        _, offsets, content = _as_arrow(known, "binary").take(stretches.indices).buffers()
+        firsts = np.frombuffer(lists.buffers()[1], np.int32, len(lists) + 1)
+        starts = np.frombuffer(offsets, np.int32)[firsts] // 4
         is_first = np.repeat([piece.starts_document for piece in pieces], list(map(len, texts)))
         return np.insert(np.frombuffer(content, np.uint32, starts[-1]), starts[:-1][is_first], 0)
 
@@ -119,7 +123,16 @@ def count_words(pieces: Iterable[Piece], split: WordSplitter) -> dict[str, int]:
 def _stretches(texts: list[Any]) -> Any:
     import pyarrow.compute
 
-    return pyarrow.compute.ascii_split_whitespace(pyarrow.array(texts, "string"))
+    return pyarrow.compute.ascii_split_whitespace(_as_arrow(list(map(str.encode, texts)), "string"))
+
+
+def _as_arrow(items: list[bytes], kind: str) -> Any:
+    """`pyarrow.array` would import pandas, which takes as long as a million words do."""
+    import pyarrow
+
+    offsets = np.fromiter(itertools.accumulate(map(len, items), initial=0), np.int32)
+    buffers = [None, pyarrow.py_buffer(offsets), pyarrow.py_buffer(b"".join(items))]
+    return pyarrow.Array.from_buffers(pyarrow.type_for_alias(kind), len(items), buffers)
 
 
 def lowercases(backend: tokenizers.Tokenizer) -> bool:

@@ -45,13 +45,16 @@ class NGrams:
         keys, wanted = self.keys[order - 1], prefixes.astype(np.int64) * self.vocab_size + words
         if not len(keys):
             return np.full(len(wanted), -1)
-        ascending, ranks = (
-            wanted.argsort(),
-            np.empty_like(wanted),
-        )  # or every probe misses the cache
-        wanted = wanted[ascending]
-        nearest = keys.searchsorted(wanted).clip(max=len(keys) - 1)
-        ranks[ascending] = np.where(keys[nearest] == wanted, nearest, -1)
+        ascending, ranks = wanted.argsort(), np.empty_like(wanted)
+        wanted = wanted[ascending]  # or every probe misses the cache
+        # `searchsorted` waits for each miss in turn. It takes the first steps, in a thinned copy;
+        # the last ones go side by side, so that their misses overlap.
+        step = 1 << (len(keys) // max(1, len(wanted))).bit_length()
+        nearest = (keys[::step].searchsorted(wanted, "right") - 1).clip(0) * step
+        while step := step // 2:
+            nearest += step * (keys.take(nearest + step, mode="clip") <= wanted)
+        nearest = nearest.clip(max=len(keys) - 1)
+        ranks[ascending] = np.where(keys.take(nearest) == wanted, nearest, -1)
         return ranks
 
     def rank(self, words: Sequence[int]) -> int:
