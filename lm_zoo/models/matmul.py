@@ -25,6 +25,11 @@ def project(x: jax.Array, kernel: jax.Array, dtype: DTypeLike) -> jax.Array:
     return matmul(x.reshape(-1, x.shape[-1]), kernel, dtype).reshape(*x.shape[:-1], -1)
 
 
+def row_products(a: jax.Array, b: jax.Array) -> jax.Array:
+    """[..., K] x [..., K]. As a sum over the last axis, it takes a CPU several times as long."""
+    return jnp.matmul(a * b, jnp.ones(a.shape[-1]), precision="highest")
+
+
 @jax.custom_vjp
 def inner_products(a: jax.Array, b: jax.Array) -> jax.Array:
     """[..., M, K] x [..., N, K] in float32. No pass transposes either of them."""

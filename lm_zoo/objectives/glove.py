@@ -16,6 +16,7 @@ from lm_zoo.data.cooccurrence import open_cooccurrences
 from lm_zoo.data.corpus import Corpus
 from lm_zoo.data.shards import TokenStream
 from lm_zoo.errors import require
+from lm_zoo.models.matmul import row_products
 from lm_zoo.objectives.objective import RowSparse, Terms
 from lm_zoo.registry import register
 
@@ -65,7 +66,7 @@ class GloVe(RowSparse):
     def sums(
         self, params: Any, frozen: Any, carry: Any, batch: Batch, key: jax.Array | None
     ) -> tuple[Terms, Any]:
-        products_BT = jnp.sum(params["token_embedding"] * params["context_embedding"], -1)
+        products_BT = row_products(params["token_embedding"], params["context_embedding"])
         errors_BT = products_BT + (params["token_bias"] + params["context_bias"])[..., 0]
         return {"cell": jnp.sum(batch["weights"] * jnp.square(errors_BT - batch["logs"]))}, carry
 

@@ -20,7 +20,7 @@ from lm_zoo.data.corpus import Corpus
 from lm_zoo.data.huffman import HuffmanTree
 from lm_zoo.data.shards import TokenStream
 from lm_zoo.errors import require
-from lm_zoo.models.matmul import inner_products
+from lm_zoo.models.matmul import inner_products, row_products
 from lm_zoo.objectives.objective import RowSparse, Terms
 from lm_zoo.registry import register
 
@@ -102,8 +102,7 @@ class CBOW(RowSparse):
             logits_BNGK = inner_products(self._blocks(means_BMD), outputs)
             yes, asked = (x * self._blocks(counts_BM)[..., None] for x in _paths(batch))
             return {"word": _logistic_loss(logits_BNGK, yes, asked)}, carry
-        # Fused with the window's sum, this product takes several times as long on a CPU.
-        logits_BM = jax.lax.optimization_barrier(means_BMD * outputs).sum(-1)
+        logits_BM = row_products(means_BMD, outputs)
         loss = _logistic_loss(logits_BM, counts_BM, counts_BM)
         return {"word": loss + self._noise_loss(params, means_BMD, counts_BM)}, carry
 

@@ -35,13 +35,15 @@ class RowAdagrad:
         The loss counts `weight` times: papers' rates are for a sum over the batch, not a mean.
         """
         tables, squares, total = dict(tables), dict(squares), jnp.zeros(())
-        for part in ids:
-            name, rows_N = part.partition("/")[0], ids[part].ravel()
-            to_rows_ND = gradient[part].reshape(len(rows_N), -1)
+        for name, table in tables.items():
+            # All at once: a table that is read between two updates would be copied whole.
+            parts = [part for part in ids if part.partition("/")[0] == name]
+            rows_N = jnp.concatenate([ids[part].ravel() for part in parts])
+            to_rows_ND = jnp.concatenate([gradient[x].reshape(-1, table.shape[1]) for x in parts])
             sizes_N = jnp.square(to_rows_ND).sum(-1)
             squares[name] = _add(squares[name], rows_N, sizes_N * weight**2 / to_rows_ND.shape[1])
             rates_N = self.schedule(step) * jax.lax.rsqrt(take_rows(squares[name], rows_N))
-            tables[name] = _add(tables[name], rows_N, -weight * rates_N[:, None] * to_rows_ND)
+            tables[name] = _add(table, rows_N, -weight * rates_N[:, None] * to_rows_ND)
             total += sizes_N.sum()
         return tables, squares, jnp.sqrt(total)
 
