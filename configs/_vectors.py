@@ -6,7 +6,7 @@ from lm_zoo.data.config import DataConfig, TokenizerConfig
 from lm_zoo.models.config import ModelConfig
 from lm_zoo.training.config import OptimizerConfig
 
-RATES = {"cbow": (0.8, 0.3), "skipgram": (0.7, 1.0), "glove": (0.7, 10.0)}  # and first squares
+RATES = {"cbow": (0.8, 0.3), "skipgram": (0.7, 1.0), "glove": (0.3, 1.0)}  # and first squares
 
 
 def vectors(objective: str) -> Config:
@@ -29,7 +29,7 @@ def vectors(objective: str) -> Config:
             warmup_fraction=0.0,
             final_rate_scale=0.0,
         ),
-        epochs=10 if is_glove else 5,
+        epochs=15 if is_glove else 5,
         batch_size=4,
         seq_len=4096 if is_glove else 1024,
         dtype="float32",

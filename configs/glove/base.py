@@ -5,7 +5,8 @@
 
 Meant for a CPU. Without text of yours, it fetches the English Wikipedia.
 On 6B words, at a width of 300, the paper gets 71.7% of the analogies right.
-Departures: one AdaGrad accumulator for each row, a falling rate, and 10 epochs in place of 50.
+Departures: one AdaGrad accumulator for each row, and a falling rate. 15 epochs and an x_max of 10
+suit millions of words; for billions the paper has 50, and --config.vectors.full_weight_at=100.
 """
 
 from lm_zoo.config import Config

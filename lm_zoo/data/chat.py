@@ -1,6 +1,8 @@
 """A conversation as tokens, by a model's chat template. No message can forge a turn."""
 
+import contextlib
 import functools
+import itertools
 import json
 import re
 from collections.abc import Sequence
@@ -12,6 +14,7 @@ import numpy as np
 import tokenizers
 
 from lm_zoo.data.tokenizer import Tokenizer
+from lm_zoo.data.words import lowercases
 from lm_zoo.errors import UserError, require
 
 TURN = "<|turn|>"
@@ -59,9 +62,10 @@ class ChatFormat:
         names = [
             x for x in tokenizer.special if x not in added or added[x].special or x in self.template
         ]
-        self._control = re.compile(f"(?={'|'.join(map(re.escape, names))})(.)", re.I | re.S)
+        self._any_control, flags = "|".join(map(re.escape, names)), re.I * lowercases(self._backend)
+        self._control = re.compile(f"(?={self._any_control})(.)", flags | re.S)
 
-    @property
+    @functools.cached_property
     def end_ids(self) -> list[int]:
         """What ends an answer: the model's own ends, and whatever stands before a user's turn."""
         return sorted({*self._ends, *self._controls_in(self._joins[1])})
@@ -81,6 +85,7 @@ class ChatFormat:
         ids, spans = self._encode(whole, guard)
         answers = np.zeros(len(ids), np.int32)
         turns = [n for n, message in enumerate(guarded) if message.role == "assistant"]
+        turns = [n for n in turns if any(x.role == "user" for x in guarded[:n])]
         for number, turn in enumerate(turns, 1):
             before = self._render(guarded[:turn], is_prompt=True)
             after = self._render(guarded[: turn + 1]).rstrip()
@@ -90,19 +95,30 @@ class ChatFormat:
                 "is; give another with --config.chat_template",
             )
             answers[(spans[:, 1] > len(before)) & (spans[:, 0] < len(after))] = number
-        answers[0] = 0  # nothing predicts it
+        require(
+            set(np.array(ids)[answers == len(turns)].tolist()) & set(self.end_ids),
+            "the chat template closes an answer with no control token of this model, which would "
+            "never stop; close it with {{ eos_token }}",
+        )
         return np.array(ids, np.int32), answers
+
+    def fault(self, prompt: Sequence[Message]) -> str | None:
+        """Why the template cannot take that prompt, if so."""
+        try:
+            self._render(self._guard(prompt)[0], is_prompt=True)
+        except UserError as error:
+            return str(error)
+        return None
 
     def _guard(self, messages: Sequence[Message]) -> tuple[list[Message], str]:
         """Puts a guard inside each control token that a message spells out."""
         typed = "".join(message.content for message in messages)
         guard = next((x for x in _NONCHARACTERS if x not in typed), "")
         require(guard, "a message holds every Unicode noncharacter; take them out")
-        for message in messages if self._plain_mark else []:
+        for mark, (role, content) in itertools.product(self._plain_marks, messages):
             require(
-                message.role == "assistant" or self._plain_mark not in message.content,
-                f"a message holds {self._plain_mark!r}, which this model takes for the start of "
-                f"its own turn; reword it: {message.content[:60]!r}",
+                role == "assistant" or mark not in content,
+                f"a message holds {mark!r}, which marks a turn for this model; reword it",
             )
         return [Message(x, self._control.sub(rf"\1{guard}", y)) for x, y in messages], guard
 
@@ -110,9 +126,12 @@ class ChatFormat:
         """The text on either side of a guard is read apart. Also each token's characters."""
         ids, spans, start = [], [], 0
         for part in text.split(guard):
-            found = self._backend.encode(part, add_special_tokens=False)
-            ids += found.ids
-            spans.append(np.array(found.offsets, np.int64).reshape(-1, 2) + start)
+            lead = "\n" * bool(start)  # or some tokenizers would mark the start of a text
+            found = self._backend.encode(lead + part, add_special_tokens=False)
+            own = np.array(found.offsets, np.int64).reshape(-1, 2) - len(lead)
+            first = int(np.sum(own[:, 1] <= 0)) if lead else 0
+            ids += found.ids[first:]
+            spans.append(own[first:] + start)
             start += len(part) + 1
         return ids, np.concatenate(spans)
 
@@ -129,9 +148,15 @@ class ChatFormat:
         return joins[1:3]
 
     @functools.cached_property
-    def _plain_mark(self) -> str:
-        """What opens an answer, if a user could type all of it."""
-        return "" if self._controls_in(self._joins[0]) else self._joins[0].strip()
+    def _plain_marks(self) -> list[str]:
+        """Marks of turns that a user could type: tags such as [INST], or an answer's opening."""
+        shown = "".join(self._joins)
+        for roles in (["user"], ["system", "user"]):
+            with contextlib.suppress(UserError):  # not every template has a system's turn
+                shown += self._render([Message(role, "?") for role in roles])
+        tags = re.findall(r"\[/?[A-Z_]+\]|<[<|]\S+?[|>]>", re.sub(self._any_control, " ", shown))
+        opening = "" if self._controls_in(self._joins[0]) else self._joins[0].strip()
+        return sorted({*tags, opening} - {""})
 
     @functools.cached_property
     def _compiled(self) -> jinja2.Template:

@@ -1,6 +1,7 @@
 """Instructions, conversations, preferences and prompts, from tables and JSON."""
 
 import collections
+import contextlib
 import itertools
 import json
 import logging
@@ -20,11 +21,11 @@ log = logging.getLogger(__name__)
 
 _CONVERSATIONS = ("messages", "conversations", "conversation")
 _PROMPTS = ("instruction", "prompt", "question", "query", "input")
-_CONTEXTS = ("input", "context")
+_CONTEXTS = ("input", "context", "question")
 _ANSWERS = ("output", "response", "completion", "answer", "gold")
 _LISTS = ("responses", "answers", "completions")
 _ROLES = {"system": "system", "user": "user", "human": "user"}
-_ROLES |= {"assistant": "assistant", "gpt": "assistant"}
+_ROLES |= dict.fromkeys(("assistant", "gpt", "chatgpt", "bing", "bard", "model"), "assistant")
 _NUMBERED = re.compile(r"(?:response|prediction|answer|output)[ _]?(\d+)")
 _VERDICT = re.compile(r"preference|annotator[ _]?\d+")
 _SPEAKER = re.compile(r"(?:^|\n\n)(Human|Assistant): ?")
@@ -47,7 +48,9 @@ def read_exchanges(objective: str, source: str | list[str], config: DataConfig) 
     """With one answer for sft, with wins for reward and dpo, and with neither for ppo."""
     read = {"sft": _answered, "ppo": _asked}.get(objective, _compared)
     found = [exchange for part in parts_of(source, config) for exchange in read(part, config)]
-    lacks = {"sft": "prompt or no answer", "ppo": "prompt"}.get(objective, "prompt, or only ties")
+    lacks = {"sft": "prompt or no answer", "ppo": "prompt"}.get(
+        objective, "prompt or no answer, or only ties"
+    )
     kept = [x for x in found if _is_whole(x, objective)]
     require(kept, f"every row of {source} has no {lacks}" if found else f"{source} holds no rows")
     if left_out := len(found) - len(kept):
@@ -65,7 +68,7 @@ def _is_whole(exchange: Exchange, objective: str) -> bool:
 
 
 def _answered(part: Part, config: DataConfig) -> Iterator[Exchange]:
-    for row in _rows(part, config):
+    for row in _each(read_rows(part, config), part):
         turns = _turns(row, config)
         if not _first(row, _CONVERSATIONS):
             name = config.label or _first(row, _ANSWERS) or _ANSWERS[0]
@@ -77,12 +80,12 @@ def _answered(part: Part, config: DataConfig) -> Iterator[Exchange]:
 
 def _asked(part: Part, config: DataConfig) -> Iterator[Exchange]:
     """Any file that another stage reads, with its answers ignored; or any file of texts."""
-    rows = _rows(part, config) if is_table(part) else []
+    rows = read_rows(part, config) if is_table(part) else []
     if not rows or not (_first(rows[0], (*_CONVERSATIONS, *_PROMPTS, "chosen"))):
         texts = (example.text for example in read_part("classify", part, config, labelled=False))
         yield from (Exchange((Message("user", text),)) for text in texts if text.strip())
         return
-    for row in rows:
+    for row in _each(rows, part):
         turns = list(_chosen(row, config).prompt) if "chosen" in row else _turns(row, config)
         while turns and turns[-1].role == "assistant":
             turns.pop()
@@ -91,7 +94,7 @@ def _asked(part: Part, config: DataConfig) -> Iterator[Exchange]:
 
 def _compared(part: Part, config: DataConfig) -> Iterator[Exchange]:
     verdicts: set[int] = set()
-    for row in _rows(part, config):
+    for row in _each(read_rows(part, config), part):
         if "chosen" in row:
             found = _chosen(row, config)
         elif _first(row, _LISTS):
@@ -110,26 +113,34 @@ def _compared(part: Part, config: DataConfig) -> Iterator[Exchange]:
 
 
 def _chosen(row: Row, config: DataConfig) -> Exchange:
-    """Each side is an answer, or a list of messages or a transcript that ends with one."""
+    """Each side is an answer; or a list of messages, a transcript or a text that ends with one."""
     sides = [_cell(row, name) for name in ("chosen", "rejected")]
-    if all(isinstance(x, str) and _SPEAKER.match(x) for x in sides):
-        shared = list(_SPEAKER.finditer(sides[0][: common_start(sides)]))
-        last = next((x for x in reversed(shared) if x[1] == "Assistant"), None)
-        if last is None:
+    are_texts = all(isinstance(x, str) for x in sides)
+    shared = sides[0][: common_start(sides)] if are_texts else ""
+    if not all(x.strip() if isinstance(x, str) else x is not None for x in sides):
+        return Exchange(())
+    if are_texts and all(map(_SPEAKER.match, sides)):
+        speakers = (x for x in reversed(list(_SPEAKER.finditer(shared))) if x[1] == "Assistant")
+        if (last := next(speakers, None)) is None:
             raise UserError(f"{row.where}: chosen and rejected do not answer the same prompt")
-        _, *said = _SPEAKER.split(sides[0][: last.start()])
-        turns = (Message(_ROLES[x.lower()], y) for x, y in zip(said[::2], said[1::2], strict=True))
-        return Exchange(tuple(turns), tuple(x[last.end() :].strip() for x in sides), ((0, 1),))
-    better, worse = (_messages(row, name, "assistant") for name in ("chosen", "rejected"))
-    require(
-        better
-        and worse
-        and better[:-1] == worse[:-1]
-        and better[-1].role == worse[-1].role == "assistant",
-        f"{row.where}: chosen and rejected must differ only in their last message, an assistant's",
-    )
-    prompt = better[:-1] or _turns(row, config)
-    return Exchange(tuple(prompt), (better[-1].content, worse[-1].content), ((0, 1),))
+        prompt, answers = _transcript(shared[: last.start()]), [x[last.end() :] for x in sides]
+    elif are_texts and " " in shared and _prompt_column(row, config) not in row:
+        start = shared.rindex(" ")
+        prompt, answers = [Message("user", shared[:start])], [x[start:] for x in sides]
+    else:
+        both = better, worse = [_messages(row, x, "assistant") for x in ("chosen", "rejected")]
+        require(
+            all(x and x[-1].role == "assistant" for x in both) and better[:-1] == worse[:-1],
+            f"{row.where}: chosen and rejected must differ only in their last message, an answer",
+        )
+        prompt, answers = better[:-1] or _turns(row, config), [x[-1].content for x in both]
+    return Exchange(tuple(_with_system(row, prompt)), tuple(map(str.strip, answers)), ((0, 1),))
+
+
+def _transcript(text: str) -> list[Message]:
+    """Anthropic's, whose turns open with Human: and Assistant:."""
+    _, *said = _SPEAKER.split(text.rstrip().removesuffix("\n\nAssistant:"))
+    return [Message(_ROLES[x.lower()], y) for x, y in zip(said[::2], said[1::2], strict=True)]
 
 
 def _ranked(row: Row, config: DataConfig) -> Exchange:
@@ -186,30 +197,33 @@ def _judged(row: Row, config: DataConfig, seen: set[int]) -> Exchange:
     return Exchange(tuple(_turns(row, config)), answers, tuple(wins))
 
 
-def _rows(part: Part, config: DataConfig) -> list[Row]:
-    """Self-Instruct's `instances` are a row each."""
-    rows = []
-    for row in read_rows(part, config):
+def _each(rows: list[Row], part: Part) -> Iterator[Row]:
+    """Self-Instruct's `instances` are a row each. Afterwards it names what no row's reader took."""
+    unread: dict[str, None] | None = None
+    for row in rows:
         instances = _cell(row, "instances") if "instances" in row else [{}]
         require(
             isinstance(instances, list) and all(isinstance(x, dict) for x in instances),
             f"{row.where}: 'instances' must be a list of objects",
         )
-        rows += [Row({**row.cells, **x}, row.where) for x in instances]
-    known = {*_CONVERSATIONS, *_PROMPTS, *_CONTEXTS, *_ANSWERS, *_LISTS, "instances", "system"}
-    known |= {"chosen", "rejected", "scores", "ranks"}
-    known |= {x.casefold() for x in (config.column, config.second, config.label) if x}
-    columns = rows[0].cells if rows else {}
-    unread = [x for x in columns if not (x in known or _NUMBERED.match(x) or _VERDICT.match(x))]
-    if len(columns) > len(unread) > 0:
-        log.info("%s: these columns are not read: %s", part.name, ", ".join(unread)[:200])
-    return rows
+        for instance in instances:
+            yield (own := Row({**row.cells, **instance}, row.where))
+            unread = {
+                x: None for x in (own.unread if unread is None else unread) if x in own.unread
+            }
+    if names := [name for name in unread or () if name != "instances"]:
+        log.info("%s: these columns are not read: %s", part.name, ", ".join(names)[:200])
+
+
+def _prompt_column(row: Row, config: DataConfig) -> str:
+    if config.column != DataConfig().column:
+        return config.column
+    return _first(row, (*_CONVERSATIONS, *_PROMPTS, config.column)) or _PROMPTS[0]
 
 
 def _turns(row: Row, config: DataConfig) -> list[Message]:
     """A conversation; or a prompt, with any context after it, as the user's turn."""
-    is_named = config.column != DataConfig().column
-    name = config.column if is_named else _first(row, (*_CONVERSATIONS, *_PROMPTS)) or _PROMPTS[0]
+    name = _prompt_column(row, config)
     cell = row.value(name, f"name the prompts' with --config.data.column; {_HEADER}")
     require(
         name not in _CONVERSATIONS or not cell or isinstance(_cell(row, name), list),
@@ -217,11 +231,17 @@ def _turns(row: Row, config: DataConfig) -> list[Message]:
     )
     turns = _messages(row, name, "user")
     contexts = (
-        [config.second] if config.second else [x for x in _CONTEXTS if x in row and x != name]
+        [config.second]
+        if config.second
+        else [x for x in _CONTEXTS if x in row and x != name and name not in _CONVERSATIONS]
     )
     if turns and (more := [text for x in contexts if (text := row.text(x).strip())]):
         first = next((n for n, x in enumerate(turns) if x.role == "user"), 0)
         turns[first] = Message(turns[first].role, "\n\n".join([turns[first].content, *more]))
+    return _with_system(row, turns)
+
+
+def _with_system(row: Row, turns: list[Message]) -> list[Message]:
     system = row.text("system").strip() if "system" in row else ""
     is_new = bool(system) and all(x.role != "system" for x in turns)
     return [Message("system", system)] * is_new + turns
@@ -233,7 +253,14 @@ def _messages(row: Row, name: str, role: str) -> list[Message]:
     if not isinstance(listed, list) or (
         isinstance(row.value(name), str) and not _are_objects(listed)
     ):
-        return [Message(role, row.text(name).strip())]
+        text = row.text(name).strip()
+        require(
+            not re.match(r"\[\{'(role|content|from|value)':", text),
+            f"{row.where}: {name!r} is a printed Python list; give the file as JSON or Parquet",
+        )
+        return (
+            _transcript(text) if role == "user" and _SPEAKER.match(text) else [Message(role, text)]
+        )
     require(not listed or _are_objects(listed), f"{row.where}: {name!r} must be a text or messages")
     messages = []
     for cells in listed:
@@ -260,11 +287,11 @@ def _cell(row: Row, name: str) -> Any:
     value = row.value(name, f"preferences need both chosen and rejected; {_HEADER}")
     if not isinstance(value, str):
         return value
-    if value.lstrip().startswith("[") and name not in (*_PROMPTS, *_ANSWERS):
-        try:
-            return json.loads(value)
-        except json.JSONDecodeError:
-            pass
+    if value.lstrip().startswith("["):
+        with contextlib.suppress(json.JSONDecodeError):
+            listed = json.loads(value)
+            if _are_objects(listed) or name not in (*_PROMPTS, *_ANSWERS, "chosen", "rejected"):
+                return listed
     return row.text(name)
 
 

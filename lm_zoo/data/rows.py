@@ -21,6 +21,7 @@ class Row:
 
     def __init__(self, cells: Mapping[str, Any], where: str) -> None:
         self.cells, self.where = {_plain(name): x for name, x in cells.items()}, where
+        self.unread = dict.fromkeys(self.cells)
         require(len(self.cells) == len(cells), f"{where} has two columns of one name; rename one")
 
     def __contains__(self, name: str) -> bool:
@@ -30,6 +31,7 @@ class Row:
         if name not in self:
             columns = str(list(self.cells))[:200]
             raise UserError(f"{self.where} has no column {name!r}, only {columns}; {way_out}")
+        self.unread.pop(_plain(name), None)
         return _decoded(self.cells[_plain(name)])
 
     def text(self, name: str, way_out: str = "rename one") -> str:

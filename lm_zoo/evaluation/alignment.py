@@ -16,7 +16,7 @@ from lm_zoo.models import hooks
 from lm_zoo.objectives.build import build_objective
 from lm_zoo.objectives.packed_views import pack_to_score
 from lm_zoo.objectives.sft import SFT
-from lm_zoo.objectives.turns import chat_format, frame_exchanges, shortened
+from lm_zoo.objectives.turns import chat_format, fitting, frame_exchanges, shortened
 
 if TYPE_CHECKING:
     from lm_zoo.language_model import LanguageModel
@@ -38,7 +38,7 @@ class Ranker:
 
     def rewards(self, exchanges: Sequence[Exchange]) -> list[list[float]]:
         """Of each exchange's answers."""
-        framed = frame_exchanges(exchanges, self.chat, self.model.config.seq_len, "the data")
+        framed = frame_exchanges(exchanges, self.chat, self.model.config.seq_len, "the data", True)
         packed = pack_to_score(exchanges, framed, batch_tokens())
 
         def scores(params: Any) -> list[list[float]]:
@@ -51,6 +51,7 @@ class Ranker:
 
     def score(self, exchanges: Sequence[Exchange]) -> Result:
         """A tie is half right. Pairs that open alike count as one draw in the interval."""
+        exchanges = fitting(exchanges, self.chat, "the data")
         rewards = self.rewards(exchanges)
         margins, shorter, openings = [], [], []
         for exchange, own in zip(exchanges, rewards, strict=True):
@@ -78,7 +79,8 @@ def score_answers(
     """The loss on the given answers, and how many of the model's own end by themselves."""
     config, writer = model.config, model.writer
     chat = chat_format(config, model.tokenizer)
-    framed = frame_exchanges(exchanges, chat, config.seq_len, "the data")
+    exchanges = fitting(exchanges, chat, "the data")
+    framed = frame_exchanges(exchanges, chat, config.seq_len, "the data", False)
     packed: Any = pack_to_score(exchanges, framed, batch_tokens())
     found = own_loss(SFT(config, model.module, model.tokenizer), model.params, *packed, jit)
 

@@ -18,7 +18,7 @@ class VectorsConfig:
     stretch: int = 128  # neighbouring words that share their negatives
     shared_negatives: int = 16  # drawn for each stretch, and weighted to count as `negatives`
     block: int = 32  # words that go through one matrix product; it changes only the speed
-    full_weight_at: float = 100.0  # GloVe's count from which a cell weighs 1
+    full_weight_at: float = 10.0  # GloVe's count from which a cell weighs 1
 
     def resolve(self) -> None:
         for name in (

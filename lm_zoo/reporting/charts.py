@@ -21,6 +21,7 @@ _PAPER_STYLES = ("dotted", "dash-dotted", "dashed")
 _APPROACHES = {"envelope": "Envelope", "isoflop": "IsoFLOP minima", "parametric": "Parametric law"}
 _AXES = {"parameters": SIZE, "non_embedding_parameters": "Parameters without embeddings"}
 _AXES |= {"tokens": TOKENS}
+_OF_ROLLOUTS = {"reward": "Reward", "kl": "KL, nats an answer", "length": "Tokens an answer"}
 HEADROOM = 1.5  # a curve's first, high losses would flatten the rest
 
 
@@ -30,25 +31,38 @@ def curve_charts(
     """Runs are named if they are few, and otherwise shaded by size, as a sweep's `group` is."""
     by_size = (group or len(curves) > len(PALETTE)) and all(curve.parameters for curve in curves)
     shade_label = SIZE if by_size else ""
-    lasts = [curve.smoothed("loss")[1, -1] for curve in curves] + [x.losses[-1] for x in references]
-    top = HEADROOM * max(lasts)
+    rewarded = [curve.points("reward").size > 0 for curve in curves]  # PPO's loss says little
+    lasts = [x.smoothed("loss")[1, -1] for x, y in zip(curves, rewarded, strict=True) if not y]
+    top = HEADROOM * max(lasts + [x.losses[-1] for x in references], default=0)
 
     def series(index: int, name: str, points: np.ndarray, style: str, listed: bool) -> Series:
         shade = curves[index].parameters if by_size else None
         return Series(name, points, style, index, shade, listed and not by_size)
 
-    def losses(scales: Sequence[float | None]) -> Iterator[Series]:
+    def losses(scales: Sequence[float | None], key: str = "loss") -> Iterator[Series]:
         for index, (curve, scale) in enumerate(zip(curves, scales, strict=True)):
-            if scale:
-                training, valid = curve.smoothed("loss"), curve.points("valid_loss")
+            if scale and rewarded[index] == (key != "loss"):
+                training, valid = curve.smoothed(key), curve.points(f"valid_{key}")
                 yield series(
                     index, f"{curve.name} (training)", training * [[scale], [1]], "faint", False
                 )
                 yield series(index, curve.name, valid * [[scale], [1]], "joined", True)
 
     about = "Thin lines are smoothed training losses, and dots are validation losses."
-    lines = [*losses([1] * len(curves)), *_overlays(references)]
-    yield Chart("loss_by_tokens", about, TOKENS, LOSS, lines, shade_label, y_top=top)
+    if lines := [*losses([1] * len(curves)), *_overlays(references)]:
+        yield Chart("loss_by_tokens", about, TOKENS, LOSS, lines, shade_label, y_top=top)
+    for key, label in _OF_ROLLOUTS.items() if any(rewarded) else ():
+        lines = list(losses([1] * len(curves), key))
+        yield Chart(
+            key,
+            about.replace("losses", "means"),
+            TOKENS,
+            label,
+            lines,
+            shade_label,
+            "linear",
+            "linear",
+        )
     if lines := list(losses([curve.flops_per_token for curve in curves])):
         lines += _frontier(group) if group else []
         yield Chart("loss_by_compute", about, FLOPS, LOSS, lines, shade_label, y_top=top)

@@ -27,6 +27,8 @@ def plan(
     """
     config = settle(config)
     require(config.model.kind != "ngram", "an n-gram model's size follows from its text; train it")
+    if config.objective in ("reward", "dpo", "ppo"):
+        log.warning("These figures are for one answer to each prompt, and leave out any rollout")
     require(0 < mfu <= 1, "mfu is a share of the chips' peak, above 0 and up to 1")
     pod = parse_pod(chips) if chips else None if compiled else _own_pod(config)
     count = pod.size if pod else max(1, config.parallel.fsdp) * config.parallel.tensor

@@ -167,6 +167,10 @@ def restore_weights(
     return weights
 
 
+def read_notes(step: Path) -> Any:
+    return storage.read_json(step / "notes" / "metadata")
+
+
 def _is_finished(path: Path) -> bool:
     """Orbax renames a local step when it is whole, and marks one in a bucket."""
     is_local = not storage.is_remote(path)
@@ -177,7 +181,7 @@ def _restore(
     path: Path, items: Sequence[str], place: Place
 ) -> tuple[dict[str, Arrays], dict[str, Any]] | None:
     """None if any host finds it damaged."""
-    notes, restored, fault = storage.read_json(path / "notes" / "metadata"), {}, None
+    notes, restored, fault = read_notes(path), {}, None
     try:
         if notes is None:
             raise ValueError("its notes are missing")

@@ -15,7 +15,7 @@ from lm_zoo.data.splits import whole_split
 from lm_zoo.data.tokenizer import Tokenizer
 from lm_zoo.errors import require
 from lm_zoo.objectives.framing import Framed
-from lm_zoo.objectives.turns import chat_format, frame_exchanges, shortened
+from lm_zoo.objectives.turns import chat_format, fitting, frame_exchanges, shortened
 from lm_zoo.training.labelled_text import ExampleText
 from lm_zoo.training.origin import open_model
 
@@ -29,7 +29,8 @@ class DialogueText(ExampleText):
 
     def frame(self, examples: list[Any], tokenizer: Tokenizer, name: str) -> Framed:
         chat = chat_format(self.config, tokenizer)
-        return frame_exchanges(examples, chat, self.config.seq_len, name)
+        kept, last_only = fitting(examples, chat, name), self.config.objective != "sft"
+        return frame_exchanges(kept, chat, self.config.seq_len, name, last_only)
 
 
 @dataclasses.dataclass
@@ -60,6 +61,8 @@ class PromptText(DialogueText):
         config, found = self.config, list[Any]()
         text = tokenize(self._pretraining, tokenizer, mend=mend) if self._pretraining else None
         for name, exchanges in self.splits.items():
+            if config.chat_template:
+                exchanges = fitting(exchanges, chat_format(config, tokenizer), name)
             prompts, room = (
                 self._encode(exchanges, tokenizer),
                 config.seq_len - config.ppo.max_tokens,

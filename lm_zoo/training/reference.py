@@ -5,15 +5,26 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from lm_zoo.config import Config
 from lm_zoo.data.corpus import Corpus
 from lm_zoo.errors import UserError, require
 from lm_zoo.models.build import parameter_shapes
 from lm_zoo.models.names import Place, flatten, unflatten
 from lm_zoo.training import checkpoints
-from lm_zoo.training.rewards import Reward
+from lm_zoo.training.rewards import Reward, open_reward
 from lm_zoo.training.rollouts import Actor, Rollouts
 from lm_zoo.training.trainer import Trainer
 from lm_zoo.training.workdir import Workdir
+
+
+def same_reward(config: Config, folder: Workdir) -> Reward:
+    reward, notes = open_reward(config), checkpoints.read_notes(folder.reference / "0")
+    require(
+        notes is None or notes["progress"]["reward"] == reward.digest,
+        f"ppo.reward is not the reward that {folder.path} began with; "
+        "restore that, or choose another --workdir",
+    )
+    return reward
 
 
 def with_reference(
@@ -32,11 +43,6 @@ def with_reference(
             writer.save(0, {"params": flatten(placement.to_save(weights))}, notes)
     weights, notes = read_reference(folder, trainer.objective.module, placement.place)
     if reward:
-        require(
-            notes["reward"] == reward.digest,
-            f"ppo.reward is not the reward that {folder.path} began with; "
-            "restore that, or choose another --workdir",
-        )
         actor = Actor(trainer, placement.replicate(weights), reward)
         train, valid = list[Any](Rollouts(actor, x, folder.path / "samples") for x in splits)
         return Corpus(corpus.tokenizer, train, valid)

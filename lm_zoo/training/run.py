@@ -29,8 +29,7 @@ from lm_zoo.training.loop import Loop
 from lm_zoo.training.metrics import Line, copy_metrics
 from lm_zoo.training.placement import place
 from lm_zoo.training.preparation import make_paths_absolute, open_text, settle
-from lm_zoo.training.reference import with_reference
-from lm_zoo.training.rewards import open_reward
+from lm_zoo.training.reference import same_reward, with_reference
 from lm_zoo.training.stopping import Stop
 from lm_zoo.training.trainer import Trainer
 from lm_zoo.training.validation import Validation
@@ -77,17 +76,20 @@ def train_run(
             config.fit_duration(sum(map(objective.rows_per_epoch, corpus.sources)), parameters)
             folder.require_same_experiment(config, text.keys)
 
-        reward = open_reward(config) if config.objective == "ppo" else None
         trainer = Trainer(config, objective, place(config))
         fork = None if checkpoints.saved_steps(folder.checkpoints) else fork
         step, elapsed_seconds = _start_or_resume(trainer, folder, fork, config, shapes)
+        has_reference = config.objective in ("dpo", "ppo") and step < (config.steps or 0)
+        reward = (
+            same_reward(config, folder) if has_reference and config.objective == "ppo" else None
+        )
         with hosts.together():
             if hosts.is_leader():
                 folder.write(config, text.keys, tokenizer)
                 if fork:
                     copy_metrics(fork.trunk.path, folder.path, step)
         _announce(config, corpus, trainer, parameters, step)
-        if config.objective in ("dpo", "ppo") and step < (config.steps or 0):
+        if has_reference:
 
             def first_weights() -> Any:
                 if not step:
@@ -107,7 +109,8 @@ def _naming_lack_of_memory() -> Iterator[None]:
             raise
         raise UserError(
             "the step does not fit in the device's memory; lower --config.micro_batch_size, or set "
-            "--config.model.remat=true or --config.parallel.fsdp=0; this workdir accepts any"
+            "--config.model.remat=true or --config.parallel.fsdp=0, or for PPO lower "
+            "--config.ppo.drawn_at_once; this workdir accepts any"
         ) from error
 
 

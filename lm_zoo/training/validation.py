@@ -76,6 +76,7 @@ class Validation:
         name = self.config.best_by
         if name is None and self.config.objective in LABELLED:
             name = "spearman" if "valid_spearman" in line else _OWN_SCORES[self.config.objective]
+        name = name or ("reward" if self.config.objective == "ppo" else None)
         if name is None:
             return {}
         if f"valid_{name}" not in line:  # to stop now would lose the steps so far

@@ -22,7 +22,7 @@ FORMAT = 2
 # What may differ on resume, because it leaves the experiment the same.
 _FREE_PARTS = ("decoding.", "reference.", "sweep.")
 FREE_FIELDS = {
-    *("micro_batch_size", "model.remat", "model.scan", "profile_steps"),
+    *("micro_batch_size", "model.remat", "model.scan", "profile_steps", "ppo.drawn_at_once"),
     *("parallel.fsdp", "parallel.tensor", "parallel.chips"),
     *("log_every", "eval_every", "eval_tokens", "sample_tokens", "stop_at", "year", "overridden"),
     *("checkpoint_every", "checkpoint_minutes", "keep_checkpoints", "milestones"),

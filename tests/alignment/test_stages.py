@@ -85,6 +85,8 @@ def test_a_rollouts_log_probabilities_are_the_decoders_and_the_steps(
     assert second["kl"] != 0
     sample = json.loads((tmp_path / "run" / "samples" / "1.json").read_text())["samples"][0]
     assert sample["reward"] == len(set(sample["answer"])) / 8
+    lm_zoo.report([tmp_path / "run"], tmp_path / "page.html")
+    assert next((tmp_path / "page_figures").glob("*kl.csv")).read_text().count("\n") > 2
     assert "value_head" not in lm_zoo.load(tmp_path / "run").params
 
 
