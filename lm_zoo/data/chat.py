@@ -54,7 +54,7 @@ class ChatFormat:
         self.template = with_tokens(
             template or TEMPLATE.replace(TURN, ""),
             bos_token=tokenizer.end_token * opens,
-            eos_token=tokenizer.backend.id_to_token(closing),
+            eos_token=tokenizer.backend.id_to_token(closing) or "",
         )
         self._backend = tokenizers.Tokenizer.from_str(tokenizer.as_json)  # it reads control tokens
         added = {x.content: x for x in self._backend.get_added_tokens_decoder().values()}

@@ -33,8 +33,9 @@ class Ranker:
     def __init__(self, model: "LanguageModel", jit: Any, reference: Any = None) -> None:
         self.model, self.reference = model, reference
         self.chat = chat_format(model.config, model.tokenizer)
-        self.objective: Any = build_objective(model.config, model.module, model.tokenizer)
-        self._scores = jit(lambda *inputs: hooks.active().whole(self.objective.scores(*inputs)))
+        objective: Any = build_objective(model.config, model.module, model.tokenizer)
+        self.objective = objective
+        self._scores = jit(lambda *inputs: hooks.active().whole(objective.scores(*inputs)))
 
     def rewards(self, exchanges: Sequence[Exchange]) -> list[list[float]]:
         """Of each exchange's answers."""
@@ -81,15 +82,19 @@ def score_answers(
     chat = chat_format(config, model.tokenizer)
     exchanges = fitting(exchanges, chat, "the data")
     framed = frame_exchanges(exchanges, chat, config.seq_len, "the data", False)
-    packed: Any = pack_to_score(exchanges, framed, batch_tokens())
-    found = own_loss(SFT(config, model.module, model.tokenizer), model.params, *packed, jit)
+    views, rows = pack_to_score(exchanges, framed, batch_tokens())
+    found = own_loss(SFT(config, model.module, model.tokenizer), model.params, views, rows, jit)
 
     limit = min(ANSWER_TOKENS, config.model.context // 2)
     prompts, room = [chat.prompt(x.prompt) for x in exchanges], config.model.context - limit
     if cut := sum(len(ids) > room for ids in prompts):
         log.warning("%d of %d prompts lost their middle, to fit the context", cut, len(prompts))
     prompts = [shortened(ids, room) for ids in prompts]
-    drawing = {"seed": options.seed, "temperature": options.temperature, "end_ids": chat.end_ids}
+    drawing: Result = {
+        "seed": options.seed,
+        "temperature": options.temperature,
+        "end_ids": chat.end_ids,
+    }
     new = writer.write(prompts, batch_size=options.batch_size or 16, max_tokens=limit, **drawing)
     return {
         "loss": found["loss"],

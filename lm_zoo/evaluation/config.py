@@ -22,8 +22,10 @@ ALIGNING = ("sft", "reward", "dpo", "ppo")  # objectives, whose tasks are the ne
 ON_DIALOGUES = {"answer": "sft", "preference": "reward"}  # and whose files each reads
 REWRITING = ("translate", "summarize")
 ON_WORDS = ("analogy", "similarity")
-TASKS = ("perplexity", "loss", "gradients", *IN_CONTEXT, *LABELLED, *REWRITING, *ON_WORDS)
-TASKS += tuple(ON_DIALOGUES)
+TASKS = (
+    *("perplexity", "loss", "gradients"),
+    *(*IN_CONTEXT, *LABELLED, *REWRITING, *ON_WORDS, *ON_DIALOGUES),
+)
 _RISING = "accuracy(_per_token|_per_character|_unconditional)?|f1|matthews|spearman|pearson"
 _RISING += "|precision|recall|exact_match|bleu|rouge[12L]|reward|ended"
 SCORES = f"{_RISING}|loss|perplexity|bits_per_byte"

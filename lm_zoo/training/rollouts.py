@@ -68,7 +68,10 @@ class Actor:
         """From the model's own distribution, with nothing forbidden: the ratios rest on that."""
         ppo, params = self.config.ppo, self.trainer.unrolled(self.mesh)[1]
         keys_B = np.random.SeedSequence(seed).generate_state(2 * len(prompts)).reshape(-1, 2)
-        by_length, answers = np.argsort(list(map(len, prompts)), kind="stable"), {}
+        by_length, answers = (
+            np.argsort(list(map(len, prompts)), kind="stable"),
+            dict[int, list[int]](),
+        )
         for start in range(0, len(prompts), ppo.drawn_at_once):
             rows = by_length[start : start + ppo.drawn_at_once].tolist()
             request = ([prompts[row] for row in rows], keys_B[rows], [ppo.max_tokens] * len(rows))

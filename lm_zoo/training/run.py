@@ -20,7 +20,7 @@ from lm_zoo.errors import UserError, require
 from lm_zoo.evaluation.config import LABELLED
 from lm_zoo.models.build import build_module, choose_dtype, parameter_shapes, with_scan
 from lm_zoo.models.kernels import choose_kernel
-from lm_zoo.models.names import flatten, unflatten
+from lm_zoo.models.names import Arrays, flatten, unflatten
 from lm_zoo.objectives.build import build_objective
 from lm_zoo.objectives.objective import Objective
 from lm_zoo.storage import LOCK
@@ -148,7 +148,7 @@ def _weights_from(config: Config, trainer: Trainer, shapes: Any) -> Any:
     source, where = origin.open_model(config.init or ""), trainer.placement.place
     ours, theirs = config.model, source.config().model
     own_shapes = parameter_shapes(with_scan(build_module(theirs, "float32"), False))
-    weights = source.arrays(flatten(own_shapes), where)
+    weights: Arrays = source.arrays(flatten(own_shapes), where)
     is_same_task = all(
         getattr(theirs, x) == getattr(ours, x) for x in ("task_head", "labels", "task_width")
     )

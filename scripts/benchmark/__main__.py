@@ -9,6 +9,7 @@
   python -m scripts.benchmark ngram --data=novels100/ --test=book.txt
   python -m scripts.benchmark word2vec --data=novels100/ --tasks=word_eval/
   python -m scripts.benchmark lstm
+  python -m scripts.benchmark sentiment runs/sentiment --data=glue/SST-2/dev.tsv
 
 It needs PyTorch and the `peers` extra, and a machine that is doing nothing else.
 """
@@ -22,6 +23,7 @@ from scripts.benchmark import (
     ngram,
     open_cache,
     prepare,
+    sentiment,
     step,
     time_to_loss,
     word2vec,
@@ -36,6 +38,7 @@ if __name__ == "__main__":
         step,
         time_to_loss,
         prepare,
+        sentiment,
         open_cache,
         finetune,
         few_shot,

@@ -125,7 +125,7 @@ def test_gloves_counts_and_loss_are_the_papers(text, monkeypatch):
     tables = {"token_embedding": w[:, :8], "token_bias": w[:, 8:]}
     tables |= {"context_embedding": c[:, :8], "context_bias": c[:, 8:]}
     total = sum(
-        min(1, x / 100) ** 0.75 * (w[i, :8] @ c[j, :8] + w[i, 8] + c[j, 8] - np.log(x)) ** 2
+        min(1, x / 10) ** 0.75 * (w[i, :8] @ c[j, :8] + w[i, 8] + c[j, 8] - np.log(x)) ** 2
         for (i, j), x in ((cell, expected[cell]) for cell in cells)
     )
     assert loss_of(objective, tables, batch) == pytest.approx([total, len(cells)], rel=1e-4)
