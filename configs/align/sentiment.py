@@ -13,10 +13,10 @@ from lm_zoo.configs.finetune._family import GLUE
 
 
 def get_config() -> Config:
-    config = align("ppo", "hf:distilbert/distilgpt2", f"{GLUE}/sst2/train-*.parquet", 4e-5)
+    config = align("ppo", "hf:distilbert/distilgpt2", f"{GLUE}/sst2/train-*.parquet", 5e-5)
     ppo = config.ppo
     ppo.reward, ppo.label, ppo.prompt_words, ppo.max_tokens = "runs/sst2", "1", 3, 16
-    ppo.minibatches, ppo.kl_weight, ppo.pretraining_tokens = 2, 0.04, 16
+    ppo.minibatches, ppo.kl_weight, ppo.pretraining_tokens = 2, 0.015, 16
     config.optimizer.schedule, config.seq_len = "linear", 24
-    config.steps, config.batch_size, config.eval_tokens, config.log_every = 120, 32, 128 * 24, 2
+    config.steps, config.batch_size, config.eval_tokens, config.log_every = 200, 32, 128 * 24, 2
     return config
