@@ -16,6 +16,7 @@ from lm_zoo.models import hooks, kernels
 from lm_zoo.models.config import HEAD_SIZE, ModelConfig
 from lm_zoo.models.kernels import Visibility
 from lm_zoo.models.layers import Dense, Dropout, rotate, unit_rms
+from lm_zoo.models.matmul import activation_dtype
 from lm_zoo.registry import register
 
 
@@ -85,9 +86,11 @@ class Attention(nn.Module):
         (_, queries, _, head_size), keys = q_BTNH.shape, k_BSKH.shape[1]
         both = math.gcd(queries, keys)  # even only if each is
         kernel, _ = kernels.choose_kernel(self.dtype, both, head_size, self.dropout_rate)
-        if kernel == "plain" or (queries != keys and self.is_mutable_collection("cache")):
+        is_cached = queries != keys and self.is_mutable_collection("cache")
+        if kernel == "plain" or is_cached:
+            dtype = self.cache_dtype if is_cached else self.dtype
             return kernels.plain_attention(
-                q_BTNH, k_BSKH, v_BSKH, visibility, self.dtype, drop=self.drop
+                q_BTNH, k_BSKH, v_BSKH, visibility, dtype, drop=self.drop
             )
         fused = kernels.cudnn_attention if kernel == "cudnn" else kernels.splash_attention
         return hooks.active().attention(fused, q_BTNH, k_BSKH, v_BSKH, visibility)
@@ -95,6 +98,11 @@ class Attention(nn.Module):
     @property
     def dropout_rate(self) -> float:
         return (self.config.attention_dropout or 0.0) if self.train else 0.0
+
+    @property
+    def cache_dtype(self) -> DTypeLike:
+        """A CPU would convert and transpose the whole of a bfloat16 cache at every step."""
+        return activation_dtype(self.dtype)
 
     def drop(self, weights_BNTS: jax.Array) -> jax.Array:
         return Dropout(self.dropout_rate)(weights_BNTS)
@@ -133,8 +141,8 @@ class Attention(nn.Module):
             return cache.value
 
         # Heads come first in the cache, as the products read it, so that no step transposes it.
-        k_BSKH = append("keys", k_BTKH.swapaxes(1, 2).astype(self.dtype), 2).swapaxes(1, 2)
-        v_BSKH = append("values", v_BTKH.swapaxes(1, 2).astype(self.dtype), 2).swapaxes(1, 2)
+        k_BSKH = append("keys", k_BTKH.swapaxes(1, 2).astype(self.cache_dtype), 2).swapaxes(1, 2)
+        v_BSKH = append("values", v_BTKH.swapaxes(1, 2).astype(self.cache_dtype), 2).swapaxes(1, 2)
         segments_BS = visibility.key_segments_BS
         if segments_BS is not None:
             segments_BS = append("segments", segments_BS, 1)
@@ -157,7 +165,7 @@ class CrossAttention(Attention):
                 return self.get_variable("memory", name).swapaxes(1, 2)
             y_BSKH = self._heads(memory.states_BSD, name)
             if self.is_mutable_collection("memory") and not self.is_initializing():
-                self.put_variable("memory", name, y_BSKH.swapaxes(1, 2).astype(self.dtype))
+                self.put_variable("memory", name, y_BSKH.swapaxes(1, 2).astype(self.cache_dtype))
             return y_BSKH
 
         q_BTNH, k_BSKH, v_BSKH = self._heads(x_BTD, "query"), project("key"), project("value")

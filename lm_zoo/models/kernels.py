@@ -86,10 +86,15 @@ def plain_attention(
     drop: Callable[[jax.Array], jax.Array] = lambda weights: weights,
 ) -> jax.Array:
     """The definition, for any shape; `bias_BNTS` broadcasts, and is added to the scores."""
-    (_, queries, heads, head_size), (_, keys, kv_heads, _) = q_BTNH.shape, k_BSKH.shape
+    (_, queries, heads, head_size), keys = q_BTNH.shape, k_BSKH.shape[1]
     q_BNTH = (q_BTNH * head_size**-0.5).swapaxes(1, 2)
-    k_BNSH, v_BNSH = (x.swapaxes(1, 2).repeat(heads // kv_heads, 1) for x in (k_BSKH, v_BSKH))
+    k_BKSH, v_BKSH = (x.swapaxes(1, 2) for x in (k_BSKH, v_BSKH))
     bias_BNTS = jnp.where(visibility.dense(queries, keys), bias_BNTS, -1e30)
+
+    def grouped(a: jax.Array, b: jax.Array) -> jax.Array:
+        """Heads that share their keys and values are rows of one product."""
+        found = matmul(a.reshape(*b.shape[:2], -1, a.shape[-1]), b, dtype)
+        return found.reshape(len(a), heads, -1, b.shape[-1])
 
     # No query of a causal block sees past the block's end, so those scores are never computed.
     triangular = visibility.causal and queries == keys and jax.default_backend() == "cpu"
@@ -98,11 +103,11 @@ def plain_attention(
     outputs = []
     for start in range(0, queries, block):
         rows, seen = slice(start, start + block), slice(start + block if triangular else keys)
-        scores = matmul(q_BNTH[:, :, rows], k_BNSH[:, :, seen].mT, dtype).astype(jnp.float32)
+        scores = grouped(q_BNTH[:, :, rows], k_BKSH[:, :, seen].mT).astype(jnp.float32)
         scores += bias_BNTS[:, :, rows, seen]
         # Dividing after the product, not before, saves several passes over the scores.
         weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
-        mixed = matmul(drop(weights), v_BNSH[:, :, seen], dtype)
+        mixed = grouped(drop(weights), v_BKSH[:, :, seen])
         outputs.append((mixed / weights.sum(-1, keepdims=True)).astype(mixed.dtype))
     return jnp.concatenate(outputs, axis=2).swapaxes(1, 2)
 

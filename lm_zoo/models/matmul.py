@@ -21,7 +21,8 @@ def matmul(a: jax.Array, b: jax.Array, dtype: DTypeLike) -> jax.Array:
 
 
 def project(x: jax.Array, kernel: jax.Array, dtype: DTypeLike) -> jax.Array:
-    """[..., K] x [K, N]."""
+    """[..., K] x [K, N]. A CPU multiplies one row in float32, so rounding would only cost time."""
+    dtype = activation_dtype(dtype) if x.size == x.shape[-1] else dtype
     return matmul(x.reshape(-1, x.shape[-1]), kernel, dtype).reshape(*x.shape[:-1], -1)
 
 
