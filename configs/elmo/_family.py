@@ -1,6 +1,6 @@
 """ELMo's sizes, and the recipe for a task's head on one.
 
-Departures: AdamW; a full softmax over the commonest words, in place of a sampled one over all; and
+Departures: AdamW or Muon; a full softmax over the commonest words, in place of a sampled one over all; and
 shuffled rows that each start from zeros, in place of a carried state.
 """
 
@@ -12,7 +12,7 @@ from lm_zoo.training.config import OptimizerConfig
 
 SIZES = {  # width, cells, filters, a word's bytes, predicted words, rate, rows
     "tiny": (48, 96, [8, 16, 24], 12, 2048, 8e-3, 16),
-    "small": (128, 256, [16, 32, 64, 64], 16, 5000, 5e-3, 32),
+    "small": (128, 256, [32, 64, 96, 96, 96], 16, 5000, 1e-2, 64),
     "original": (512, 4096, [32, 32, 64, 128, 256, 512, 1024], 50, 65_536, 1e-3, 256),
 }
 
@@ -22,7 +22,7 @@ def elmo(size: str) -> Config:
     model = ModelConfig("elmo", layers=2, width=width, hidden_width=cells, init="glorot")
     model.filters, model.word_bytes, model.predicted_words = filters, word_bytes, predicted
     model.tie_embeddings, model.dropout = False, 0.1 * (size == "original")
-    return Config(
+    config = Config(
         year=2018,
         model=model,
         objective="two_way",
@@ -35,14 +35,18 @@ def elmo(size: str) -> Config:
         log_every=50,
         eval_tokens=65_536,
     )
+    if size == "small":
+        config.optimizer.kind = "muon"
+        config.optimizer.head_rate_scale = config.optimizer.vector_rate_scale = 0.5
+    return config
 
 
 def on_frozen(objective: str, train: str) -> Config:
     """The shape is `init`'s, which may also be word vectors."""
     config = elmo("small")
     config.init, config.objective, config.data = "runs/elmo-small", objective, DataConfig(train)
-    config.model.dropout, config.optimizer = 0.2, _optimizer(1e-2)
-    config.epochs, config.evaluations, config.batch_size, config.seq_len = 4, 4, 32, 512
+    config.model.dropout, config.optimizer = 0.2, _optimizer(5e-3)
+    config.epochs, config.evaluations, config.batch_size, config.seq_len = 12, 4, 32, 512
     config.eval_every = config.checkpoint_every = 0
     return config
 

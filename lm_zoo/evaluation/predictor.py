@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -24,6 +25,27 @@ from lm_zoo.progress import progress_bar
 
 Result = dict[str, Any]
 Read = list[tuple[View, np.ndarray]]  # an example's views, each with its logits
+
+
+def best_tags(logits_WC: np.ndarray, labels: Sequence[str]) -> list[int]:
+    """Viterbi's search for the best sequence in which I-X only ever follows B-X or I-X."""
+    barriers_CC = _barriers(tuple(labels))
+    best_C, choices = logits_WC[0] + barriers_CC[-1], []
+    for logits_C in logits_WC[1:]:
+        paths_CC = best_C[:, None] + barriers_CC[:-1]
+        choices.append(paths_CC.argmax(0))
+        best_C = paths_CC.max(0) + logits_C
+    numbers = [int(best_C.argmax())]
+    for choice_C in reversed(choices):
+        numbers.append(int(choice_C[numbers[-1]]))
+    return numbers[::-1]
+
+
+@functools.lru_cache(maxsize=1)
+def _barriers(labels: tuple[str, ...]) -> np.ndarray:
+    """From each label, and last from a sentence's start, to each label."""
+    barred = [[y[:2] == "I-" and x[1:] != y[1:] for y in labels] for x in (*labels, "")]
+    return np.where(barred, -np.inf, 0)
 
 
 class Predictor:
@@ -122,8 +144,11 @@ class Predictor:
         return {"label": self.labels[logits.sum(0).argmax()], "probabilities": named}
 
     def _tags(self, example: Example, read: Read) -> Result:
-        firsts = (logits[np.asarray(view.marks) > 0] for view, logits in read)
-        tags = [self.labels[number] for logits in firsts for number in logits.argmax(-1)]
+        logits_WC = np.concatenate([own[np.asarray(view.marks) > 0] for view, own in read])
+        # A Transformer's tags are transformers' own, word by word.
+        is_searched = self.config.model.is_frozen and len(logits_WC)
+        numbers = best_tags(logits_WC, self.labels) if is_searched else logits_WC.argmax(-1)
+        tags = [self.labels[number] for number in numbers]
         spans = (
             (kind, example.words[a][0], example.words[b - 1][1]) for kind, a, b in entities(tags)
         )

@@ -1,11 +1,13 @@
 import json
 import random
 
+import numpy as np
 import pytest
 
 from lm_zoo.data.config import DataConfig
 from lm_zoo.data.labelled import read_examples
 from lm_zoo.evaluation import metrics
+from lm_zoo.evaluation.predictor import best_tags
 from tests.helpers import DATA
 
 SQUAD = {
@@ -70,3 +72,10 @@ def test_entities_and_classes_score_as_seqeval_and_scikit_learn_do():
     found = metrics.classification(right, given, 4)
     assert found["f1"] == pytest.approx(theirs.f1_score(right, given, average="macro"))
     assert found["matthews"] == pytest.approx(theirs.matthews_corrcoef(right, given))
+
+
+def test_the_best_tags_by_hand():
+    """Word by word they would be I-A, I-B, O, which has two entities that never began."""
+    labels = ["O", "B-A", "I-A", "B-B", "I-B"]
+    logits = np.array([[0, 2, 3, 1, 0], [0, 0, 2.5, 0, 3], [1, 0, 0, 0, 0]])
+    assert [labels[n] for n in best_tags(logits, labels)] == ["B-A", "I-A", "O"]
