@@ -1,7 +1,7 @@
 """ELMo's sizes, and the recipe for a task's head on one.
 
-Departures: AdamW or Muon; a full softmax over the commonest words, in place of a sampled one over all; and
-shuffled rows that each start from zeros, in place of a carried state.
+Departures: AdamW or Muon; a full softmax over the commonest words, in place of a sampled one over
+all; and shuffled rows that each start from zeros, in place of a carried state.
 """
 
 from lm_zoo.config import Config

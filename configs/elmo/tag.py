@@ -4,7 +4,7 @@
       --config.init=runs/elmo-small --config.data.train=eng.train
 
 Meant for minutes on a CPU. CoNLL-2003 is licensed by Reuters, so bring your own copy. With ELMo the
-paper's test F1 rises from 90.15 to 92.22. Departures: no learned transitions, and no other features.
+paper's test F1 rises from 90.15 to 92.22. Departures: no learned CRF, and no other features.
 """
 
 from lm_zoo.config import Config
