@@ -3,7 +3,8 @@
     scripts/run train --config=elmo/small --workdir=runs/elmo-small \\
       --config.data.train=my_books/
 
-Meant for a few million words. Without text of yours, it fetches the English Wikipedia.
+Meant for a few million words, or several epochs of fewer.
+Without text of yours, it fetches the English Wikipedia.
 """
 
 from lm_zoo.config import Config

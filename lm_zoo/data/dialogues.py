@@ -69,6 +69,10 @@ def _is_whole(exchange: Exchange, objective: str) -> bool:
 
 def _answered(part: Part, config: DataConfig) -> Iterator[Exchange]:
     for row in _each(read_rows(part, config), part):
+        if "chosen" in row and not (config.label or _first(row, (*_CONVERSATIONS, *_ANSWERS))):
+            prompt, answers, _ = _chosen(row, config)
+            yield Exchange(prompt, answers[:1])
+            continue
         turns = _turns(row, config)
         if not _first(row, _CONVERSATIONS):
             name = config.label or _first(row, _ANSWERS) or _ANSWERS[0]

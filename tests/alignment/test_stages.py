@@ -4,7 +4,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 
 import jax
 import numpy as np
@@ -19,6 +18,7 @@ from lm_zoo.training.rollouts import Actor
 from tests.alignment import stages
 from tests.alignment.stages import stage
 from tests.helpers import ROOT, assert_same_state, losses, start
+from tests.pods.cluster import finish, start_all, wait_until
 
 
 def test_no_prompt_is_on_both_sides_of_the_split(tmp_path):
@@ -106,29 +106,24 @@ def test_losses_are_equal_on_one_device_on_four_and_on_a_mesh(
 
 
 @pytest.mark.pods
-def test_a_killed_ppo_run_resumes_exactly(tuned, rows, book, tmp_path):
-    def launch(name, *more):
+def test_a_killed_ppo_run_resumes_exactly_and_two_hosts_agree(tuned, rows, book, tmp_path):
+    def flags(name):
         settings = {"init": tuned, "data.train": rows, "ppo.pretraining": book, "steps": 120}
-        flags = [f"--config.{k}={x}" for k, x in (settings | {"checkpoint_every": 10}).items()]
-        return start(
-            "train", f"--config={stages.__file__}", f"--workdir={tmp_path / name}", *flags, *more
-        )
+        given = [f"--config.{k}={x}" for k, x in (settings | {"checkpoint_every": 10}).items()]
+        return ["train", f"--config={stages.__file__}", f"--workdir={tmp_path / name}", *given]
 
-    def finish(process, status=0):
-        message = process.communicate(timeout=300)[1]
-        assert process.returncode == status, message
-        return message
+    finish([start(*flags("whole"))])
+    finish(start_all(*flags("hosts"), "--config.stop_at=8", devices=1))
+    np.testing.assert_allclose(
+        losses(tmp_path / "hosts"), losses(tmp_path / "whole")[:8], atol=2e-5
+    )
 
-    finish(launch("whole"))
-    killed = launch("killed")
-    while not checkpoints.saved_steps(tmp_path / "killed" / "checkpoints"):
-        assert killed.poll() is None
-        time.sleep(0.01)
+    killed = start(*flags("killed"))
+    saved = wait_until(lambda: checkpoints.saved_steps(tmp_path / "killed" / "checkpoints"))[0]
     killed.kill()
-    finish(killed, -signal.SIGKILL)
-    (saved, *_) = checkpoints.saved_steps(tmp_path / "killed" / "checkpoints")
+    finish([killed], -signal.SIGKILL)
     assert saved % 4 == 0 and saved < 120
-    assert "Resuming after step" in finish(launch("killed"))
+    assert "Resuming after step" in finish([start(*flags("killed"))])[0][1]
     assert losses(tmp_path / "killed") == losses(tmp_path / "whole")
     assert_same_state(tmp_path / "killed", tmp_path / "whole")
     rewards = [line["reward"] for line in read_metrics(tmp_path / "whole")]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import lm_zoo
+from lm_zoo.data.chat import TEMPLATE
 from lm_zoo.data.config import DataConfig
 from lm_zoo.data.dialogues import read_exchanges
 from tests.alignment.stages import stage
@@ -53,6 +54,8 @@ def test_an_exported_model_has_our_loss_in_trl(name, book, tmp_path):
     ]
     (data := tmp_path / "pairs.json").write_text(json.dumps(rows))
     changes = {"data.valid": data, "seq_len": 128, "optimizer.learning_rate": 3e-3}
+    if name == "dpo":  # TRL also scores any white space behind an answer's end, so there is none
+        changes["chat_template"] = TEMPLATE.replace("'') + '\\n'", "'\\n')")
     lm_zoo.train(stage("sft", backbone("llama", book, tmp_path), data, changes), tmp_path / "sft")
     lm_zoo.train(stage(name, tmp_path / "sft", data, changes), tmp_path / name)
     for run in ("sft", name):
