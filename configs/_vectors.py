@@ -40,6 +40,7 @@ def vectors(objective: str) -> Config:
         keep_checkpoints=2,
     )
     config.vectors.window = 10 if is_glove else 5
+    config.vectors.shared_negatives = 64 if objective == "skipgram" else 16
     return config
 
 
