@@ -263,10 +263,10 @@ class LanguageModel(Trained):
             self.config, flatten(self.params), self.tokenizer, Path(out).expanduser().absolute()
         )
 
-    def validation_examples(self, task: str) -> list[Any]:
+    def validation_examples(self, task: str | None = None) -> list[Any]:
         keys = self._text_keys()
         require(
-            task == own_task(self.config) and self.config.objective != "ppo",
+            task in (None, own_task(self.config)) and self.config.objective != "ppo",
             f"this run held out no examples for {task}; name some with --data",
         )
         valid = split_examples(self.config)[1]

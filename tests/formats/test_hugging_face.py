@@ -189,4 +189,4 @@ def test_a_bert_without_a_pooler_fills_masks_and_gains_one(exported, chapters, t
         lm_zoo.train(
             tiny_config(chapters, {"init": bare, "steps": 1}, "bert/tiny"), tmp_path / "run"
         )
-    assert "at random: pooler, sentence_head" in caplog.text
+    assert "afresh: pooler, sentence_head" in caplog.text

@@ -43,6 +43,7 @@ def test_three_fresh_processes_equal_one_across_warm_up_decay_and_epochs(tmp_pat
     assert rates == pytest.approx(warm_up + decay, rel=1e-5)
 
 
+@pytest.mark.pods
 def test_kills_and_signals_at_arbitrary_moments_change_no_bit(book, tmp_path):
     changes = DROPOUT | {"steps": 600, "checkpoint_every": 20, "dtype": "bfloat16"}
     run(*train_flags(book, tmp_path / "straight", changes))
