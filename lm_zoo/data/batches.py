@@ -101,6 +101,12 @@ def fill(batch: Batch, size: int) -> Batch:
     return {k: np.pad(x, [(0, size - len(x))] + [(0, 0)] * (x.ndim - 1)) for k, x in batch.items()}
 
 
+def in_batches(batch: Batch, size: int) -> Iterator[Batch]:
+    """Its rows, so many at a time. The last batch is filled up."""
+    for start in range(0, len(next(iter(batch.values()))), size):
+        yield fill({name: x[start : start + size] for name, x in batch.items()}, size)
+
+
 def packed(texts: Sequence[Any], length: int) -> tuple[np.ndarray, np.ndarray]:
     """The texts end to end, and which text each token is in. Texts count from 1; 0 is padding."""
     tokens, segments = np.zeros((2, length), np.int32)

@@ -8,7 +8,6 @@ import collections
 import itertools
 import json
 import re
-import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -79,10 +78,8 @@ class WordEncoder(dict[str, bytes]):
     def __missing__(self, stretch: str) -> bytes:
         if len(self) >= MOST_REMEMBERED:
             self.clear()
-        if self._takes_words_whole and stretch.isprintable() and (known := self._id(stretch)):
-            self[stretch] = found = known.to_bytes(4, sys.byteorder)
-            return found
-        ids = [self._id(word) or self._unknown_id for word in self._split(stretch)]
+        known = self._takes_words_whole and stretch.isprintable() and self._id(stretch)
+        ids = [known] if known else [self._id(x) or self._unknown_id for x in self._split(stretch)]
         self[stretch] = found = array.array("I", ids).tobytes()
         return found
 

@@ -1,7 +1,6 @@
 """How well a model ranks answers, and how it answers held-out instructions."""
 
 import functools
-import logging
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -16,12 +15,11 @@ from lm_zoo.models import hooks
 from lm_zoo.objectives.build import build_objective
 from lm_zoo.objectives.packed_views import pack_to_score
 from lm_zoo.objectives.sft import SFT
-from lm_zoo.objectives.turns import chat_format, fitting, frame_exchanges, shortened
+from lm_zoo.objectives.turns import chat_format, fit_prompts, fitting, frame_exchanges
 
 if TYPE_CHECKING:
     from lm_zoo.language_model import LanguageModel
 
-log = logging.getLogger(__name__)
 
 Result = dict[str, Any]
 ANSWER_TOKENS = 256
@@ -86,10 +84,8 @@ def score_answers(
     found = own_loss(SFT(config, model.module, model.tokenizer), model.params, views, rows, jit)
 
     limit = min(ANSWER_TOKENS, config.model.context // 2)
-    prompts, room = [chat.prompt(x.prompt) for x in exchanges], config.model.context - limit
-    if cut := sum(len(ids) > room for ids in prompts):
-        log.warning("%d of %d prompts lost their middle, to fit the context", cut, len(prompts))
-    prompts = [shortened(ids, room) for ids in prompts]
+    prompts = [chat.prompt(exchange.prompt) for exchange in exchanges]
+    prompts = fit_prompts(prompts, config.model.context - limit, "the data")
     drawing: Result = {
         "seed": options.seed,
         "temperature": options.temperature,

@@ -64,12 +64,19 @@ def _fitted(marked: list[tuple[np.ndarray, np.ndarray]], seq_len: int) -> list[V
     """Their prompt loses its middle, down to half of `seq_len`, and then each answer its end."""
     start = min(int(marks.argmax()) for _, marks in marked)
     room = max(1, seq_len // 2, seq_len - (max(len(ids) for ids, _ in marked) - start))
-    prompt = shortened(range(start), room)
+    prompt = _shortened(range(start), room)
     places = ([*prompt, *range(start, len(ids))][:seq_len] for ids, _ in marked)
     return [View(x[kept], 0, marks=y[kept]) for (x, y), kept in zip(marked, places, strict=True)]
 
 
-def shortened(prompt: Any, room: int) -> list[int]:
+def fit_prompts(prompts: Sequence[list[int]], room: int, name: str) -> list[list[int]]:
+    if cut := sum(len(ids) > room for ids in prompts):
+        counts = (cut, len(prompts), name, room)
+        log.warning("%d of %d prompts of %s lost their middle, to fit %d tokens", *counts)
+    return [_shortened(ids, room) for ids in prompts]
+
+
+def _shortened(prompt: Any, room: int) -> list[int]:
     """An instruction tends to come first, and the latest turn comes last."""
     if len(prompt) <= room:
         return list(prompt)

@@ -1,7 +1,6 @@
 """An alignment run's exchanges: its two splits, as packed conversations or as prompts."""
 
 import dataclasses
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +14,9 @@ from lm_zoo.data.splits import whole_split
 from lm_zoo.data.tokenizer import Tokenizer
 from lm_zoo.errors import require
 from lm_zoo.objectives.framing import Framed
-from lm_zoo.objectives.turns import chat_format, fitting, frame_exchanges, shortened
+from lm_zoo.objectives.turns import chat_format, fit_prompts, fitting, frame_exchanges
 from lm_zoo.training.labelled_text import ExampleText
 from lm_zoo.training.origin import open_model
-
-log = logging.getLogger(__name__)
 
 
 class DialogueText(ExampleText):
@@ -60,26 +57,20 @@ class PromptText(DialogueText):
     def corpus(self, tokenizer: Tokenizer, mend: bool = False) -> Corpus:
         config, found = self.config, list[Any]()
         text = tokenize(self._pretraining, tokenizer, mend=mend) if self._pretraining else None
+        chat = chat_format(config, tokenizer) if config.chat_template else None
         for name, exchanges in self.splits.items():
-            if config.chat_template:
-                exchanges = fitting(exchanges, chat_format(config, tokenizer), name)
-            prompts, room = (
-                self._encode(exchanges, tokenizer),
-                config.seq_len - config.ppo.max_tokens,
-            )
-            if cut := sum(len(ids) > room for ids in prompts):
-                counts = (cut, len(prompts), name, room)
-                log.warning("%d of %d prompts of %s lost their middle, to fit %d tokens", *counts)
-            fitted = [shortened(ids, room) for ids in prompts]
+            if chat:
+                exchanges = fitting(exchanges, chat, name)
+                prompts = [chat.prompt(exchange.prompt) for exchange in exchanges]
+            else:
+                prompts = self._as_they_stand(exchanges, tokenizer)
+            fitted = fit_prompts(prompts, config.seq_len - config.ppo.max_tokens, name)
             found.append(Prompts(exchanges, fitted, text, Path(self.keys[name])))
         longest = max(len(ids) for split in found for ids in split.prompts)
         config.finetune.rows = [config.batch_size, longest + config.ppo.max_tokens]
         return Corpus(tokenizer, *found)
 
-    def _encode(self, exchanges: list[Exchange], tokenizer: Tokenizer) -> list[list[int]]:
-        if self.config.chat_template:
-            chat = chat_format(self.config, tokenizer)
-            return [chat.prompt(exchange.prompt) for exchange in exchanges]
+    def _as_they_stand(self, exchanges: list[Exchange], tokenizer: Tokenizer) -> list[list[int]]:
         require(
             all(len(exchange.prompt) == 1 for exchange in exchanges),
             f"the prompts are conversations, and {self.config.init} has no chat template; "

@@ -13,7 +13,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from lm_zoo.config import Config
-from lm_zoo.data.batches import fill
+from lm_zoo.data.batches import in_batches
 from lm_zoo.models.names import Place, flatten, on_host, put, unflatten
 from lm_zoo.scaling.layouts import MeshShape, mesh_shape
 from lm_zoo.training.mesh import ROWS, Mesh, count_slices
@@ -105,11 +105,7 @@ class Placement:
         )
 
         def run(params: Any, batch: Any) -> Any:
-            count, size = len(jax.tree.leaves(batch)[0]), self.batch_size
-            parts = (
-                fill({k: x[at : at + size] for k, x in batch.items()}, size)
-                for at in range(0, count, size)
-            )
+            count, parts = len(jax.tree.leaves(batch)[0]), in_batches(batch, self.batch_size)
             found = [self.join_rows(compiled(params, self.split_rows(part))) for part in parts]
             return jax.tree.map(lambda *x: np.concatenate(x)[:count], *found)
 

@@ -11,7 +11,7 @@ from lm_zoo.data.chat import Message
 from lm_zoo.data.dialogues import Exchange
 from lm_zoo.data.sources import digest
 from lm_zoo.errors import UserError, require
-from lm_zoo.models.names import flatten
+from lm_zoo.models.names import flatten, on_host
 from lm_zoo.objectives.framing import find_label
 from lm_zoo.training.checksums import checksums
 
@@ -71,7 +71,7 @@ def open_reward(config: Config) -> Reward:
             found = model.predict([x + y for x, y in zip(_last(prompts), answers, strict=True)])
         return [x["probabilities"][labels[number]] if labels else x["value"] for x in found]
 
-    weights = model.origin.arrays(flatten(model.params), lambda *_: None)
+    weights = model.origin.arrays(flatten(model.params), on_host)
     return Reward(score, digest(sorted(checksums(weights).items())))
 
 

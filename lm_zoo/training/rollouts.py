@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from lm_zoo import hosts, progress
-from lm_zoo.data.batches import Batch, fill, shuffle, shuffled_batch
+from lm_zoo.data.batches import Batch, in_batches, shuffle, shuffled_batch
 from lm_zoo.decoding.decoder import Decoder
 from lm_zoo.decoding.reading import Reader
 from lm_zoo.decoding.sampling import Sampling
@@ -127,9 +127,7 @@ class Rollouts:
             if not start:
                 shown = (self.split.exchanges[0].prompt[-1].content[-100:], texts[0][:200])
                 log.info("Sample: %r -> %r, reward %.3f", *shown, batch["reward"][0])
-            batch |= self._text(chosen)
-            for first in range(0, len(chosen), rows):
-                yield fill({name: x[first : first + rows] for name, x in batch.items()}, rows)
+            yield from in_batches(batch | self._text(chosen), rows)
 
     def _text(self, rows: Sequence[int]) -> Batch:
         if self.split.pretraining is None:
