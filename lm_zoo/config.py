@@ -113,6 +113,10 @@ class Config:
             config._check_alignment()
         config.finetune.resolve()
         require(
+            not (config.reads_examples and (config.phases.batch_sizes or config.phases.seq_lens)),
+            f"the objective {config.objective} takes no phases.batch_sizes or phases.seq_lens",
+        )
+        require(
             config.model.kind != "ngram"
             or (config.data.structure == "plain" and not (config.data.weights or config.init)),
             "n-grams are counted in plain text: no init, data.weights, pairs or data.sentences",
@@ -143,10 +147,6 @@ class Config:
         model, ppo, period = self.model, self.ppo, self.steps_per_rollout
         require(model.is_decoder, f"the objective {self.objective} needs a decoder, such as a GPT")
         require(self.dpo.beta > 0, "dpo.beta must be above 0")
-        require(
-            not (self.phases.batch_sizes or self.phases.seq_lens),
-            f"the objective {self.objective} takes no phases.batch_sizes or phases.seq_lens",
-        )
         require(
             self.objective in ("sft", "reward") or not (model.dropout or model.attention_dropout),
             f"{self.objective} compares probabilities, which dropout would blur; set it to 0",

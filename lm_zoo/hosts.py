@@ -58,7 +58,8 @@ def find_cluster(
 def own_gpus(cluster: Cluster, visible: int) -> list[int]:
     """The processes of a machine share its GPUs, unless the scheduler has dealt them out."""
     share, left_over = divmod(visible, cluster.local_count)
-    if not share:
+    is_dealt = os.environ.get("SLURM_GPUS_PER_TASK", "").rpartition(":")[2] == str(visible)
+    if is_dealt or not share:
         return list(range(visible))
     require(
         not left_over,

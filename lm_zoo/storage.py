@@ -80,10 +80,15 @@ def write_whole(path: Path, content: bytes | memoryview) -> None:
         _bucket().pipe_file(str(path), bytes(content))
         return
     partial = path.with_name(path.name + PARTIAL)
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+        raise OSError(error.errno, error.strerror, str(path)) from None
     partial.replace(path)
 
 

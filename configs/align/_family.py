@@ -24,7 +24,7 @@ def align(objective: str, init: str, train: str, learning_rate: float) -> Config
         ),
         epochs=1,
         batch_size=16,
-        seq_len=512,
+        seq_len=512 if objective == "ppo" else 2048,  # at most; rows are as long as they need be
         eval_every=0,
         checkpoint_every=0,
         keep_checkpoints=2,

@@ -15,7 +15,7 @@ from lm_zoo.decoding.config import DecodingConfig
 
 def get_config() -> Config:
     data = DataConfig(train=WMT14_TRAIN, valid=WMT14_VALID, source="de", target="en")
-    data.cut_long_pairs = True
+    data.skip_long_pairs = True
     config = finetune("translation", data, "hf:facebook/bart-base")
     config.batch_size, config.seq_len, config.optimizer.learning_rate = 8, 256, 1e-4
     config.label_smoothing, config.best_by = 0.1, "loss"

@@ -19,6 +19,7 @@ COMMANDS = (
     *("export", "sweep", "fit", "report"),
 )
 _PASSING_FAULTS = (errno.EIO, errno.ESTALE, errno.ETIMEDOUT)  # a launcher tries again after these
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def main() -> NoReturn:
@@ -33,7 +34,11 @@ def main() -> NoReturn:
     except BrokenPipeError:  # whoever read the output has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
+    except MemoryError:
+        _fail("out of memory; give less input at once, or use a larger machine", 1)
     except OSError as error:
+        if error.errno in _NO_ROOM:
+            _fail(f"{error}; finished work is kept, so make room and run the same command", 1)
         is_mistake = error.filename and error.errno not in _PASSING_FAULTS
         _fail(error, UserError.exit_status if is_mistake else ZooError.exit_status)
     except KeyboardInterrupt:

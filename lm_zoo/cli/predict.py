@@ -29,6 +29,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues, overrides: Overrides) -> dict[str, Any]:
     require((values.text is None) == bool(values.data), "give --text or --data, and not both")
+    require(None in (values.second, values.question), "give --second or --question, and not both")
     second = values.second if values.question is None else values.question
     require(
         not values.data or (second is None and not values.choice),

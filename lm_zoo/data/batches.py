@@ -91,6 +91,11 @@ def scoring_lanes(
         yield _next_token_batch(windows, is_own.astype(np.float32))
 
 
+def stacked(rows: Iterator[Batch], size: int) -> Iterator[Batch]:
+    while some := list(itertools.islice(rows, size)):
+        yield stack(some, size)
+
+
 def stack(rows: Sequence[Batch], size: int = 0) -> Batch:
     """Single rows as a batch, filled up to `size` with rows of zeros."""
     batch = {name: np.stack([row[name] for row in rows]) for name in rows[0]}

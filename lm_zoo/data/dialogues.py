@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 from lm_zoo.data.batches import common_start
 from lm_zoo.data.chat import Message
 from lm_zoo.data.config import DataConfig
-from lm_zoo.data.labelled import as_number, read_part
+from lm_zoo.data.example import as_number
+from lm_zoo.data.labelled import read_part
 from lm_zoo.data.rows import Row, is_table, parts_of, read_rows
 from lm_zoo.data.sources import Part
 from lm_zoo.errors import UserError, require

@@ -9,7 +9,8 @@ from typing import IO, NamedTuple
 import numpy as np
 import sentencex
 
-from lm_zoo.data.readers import Pair, Record, without_nul
+from lm_zoo.data.files import require_short, without_nul
+from lm_zoo.data.readers import Pair, Record
 
 PIECE = 1024
 LONGEST_PIECE = 2**16
@@ -68,6 +69,7 @@ def pieces(records: Iterable[Record], document: str) -> Iterator[Piece]:
         if isinstance(record, np.ndarray):  # ready tokens hold their own separators
             yield from (Piece(record[i : i + PIECE], False) for i in range(0, len(record), PIECE))
         elif isinstance(record, Pair):
+            require_short(max(record, key=len), "the parallel text")
             yield from [Piece(record.source, True, record.target)] if any(record) else []
         elif document == "line" and not isinstance(record, str):
             yield from _runs_of_lines(record)

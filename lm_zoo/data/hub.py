@@ -1,29 +1,39 @@
 """Files from the Hugging Face hub, through its client and its cache."""
 
 import contextlib
+import re
+import urllib.parse
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from lm_zoo.errors import UserError, require
+from lm_zoo.data.files import file_format
+from lm_zoo.data.tables import TABLES
+from lm_zoo.errors import UserError
+
+_DATASET = re.compile(
+    r"hf://datasets/([^/]+/[^/@]+)(?:@(refs/convert/[\w.-]+|refs/pr/\d+|[^/]+))?/(.+)"
+)
 
 
 def fetch_dataset(source: str) -> tuple[Path, str]:
     """Downloads hf://datasets/OWNER/NAME[@REVISION]/GLOB; gives the folder and the glob."""
-    fields = source.removeprefix("hf://").split("/", 3)
-    require(
-        len(fields) == 4 and fields[0] == "datasets" and fields[3],
-        f"{source} must read hf://datasets/OWNER/NAME/GLOB, with a glob such as data/*.parquet",
-    )
-    _, owner, name, pattern = fields
-    name, _, revision = name.partition("@")
-    wanted = pattern.replace("**/", "*").rstrip("/")  # the hub's * crosses folders
+    match = _DATASET.fullmatch(source)
+    if not match:
+        raise UserError(
+            f"{source} must read hf://datasets/OWNER/NAME/GLOB, with a glob such as data/*.parquet"
+        )
+    name, revision, pattern = match.groups()
+    # The hub's * crosses folders, so a glob of files must be kept from reaching below its depth.
+    wanted = pattern.replace("**/", "*").rstrip("/")
+    is_shallow = "**" not in pattern and file_format(Path(pattern))[0] in {*TABLES, ".txt", ".bin"}
     with _naming_errors(source):
         folder = _download(
-            f"{owner}/{name}",
+            name,
             repo_type="dataset",
-            revision=revision or None,
+            revision=revision and urllib.parse.unquote(revision),
             allow_patterns=[wanted, f"{wanted}/*"],
+            ignore_patterns=["*/" * len(Path(pattern).parts) + "*"] if is_shallow else None,
         )
     return Path(folder), pattern
 
@@ -50,10 +60,8 @@ def _download(name: str, **options: Any) -> str:
 
 @contextlib.contextmanager
 def _naming_errors(what: str) -> Iterator[None]:
-    from huggingface_hub.errors import EntryNotFoundError
-
     try:
         yield
-    except (OSError, ValueError, EntryNotFoundError) as error:
+    except Exception as error:  # the client lets through whatever its HTTP library raises
         cause = " ".join(str(error).split())[:300]
         raise UserError(f"cannot fetch {what}; check its name and your access: {cause}") from None

@@ -1,21 +1,21 @@
-"""Labelled examples, from tables, CoNLL files and SQuAD files."""
+"""Labelled examples, for any task, and the tables of classes and of choices."""
 
 import itertools
 import logging
-import math
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from lm_zoo.data import readers
 from lm_zoo.data.config import DataConfig
-from lm_zoo.data.rows import Row, is_table, lines_of, parts_of, read_json, read_rows
+from lm_zoo.data.example import Example, label_text
+from lm_zoo.data.questions import read_questions
+from lm_zoo.data.rows import Row, is_table, lines_of, parts_of, read_rows
 from lm_zoo.data.sources import Part
+from lm_zoo.data.tagged import read_tagged, with_words
 from lm_zoo.errors import UserError, require
 
 log = logging.getLogger(__name__)
 
-UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"  # Chinese and Japanese characters
 _PAIRS = (
     *(("sentence1", "sentence2"), ("premise", "hypothesis"), ("question1", "question2")),
     *(("question", "sentence"), ("#1 string", "#2 string"), ("text1", "text2")),
@@ -34,16 +34,6 @@ _LABELS = (
     "score",
 )
 _NOT_TEXT = re.compile(r"id|idx|index|\d+|unnamed: \d+|.*_id")
-_PREFIXED = re.compile(r"([BIESLU])-(.+)")
-
-
-class Example(NamedTuple):
-    text: str  # or the context of a question
-    second: str | None = None  # of a pair, or the question
-    label: Any = None  # a name; a choice's number; each word's tag; or every right answer
-    choices: tuple[str, ...] = ()
-    words: tuple[tuple[int, int], ...] = ()  # where each starts and stops in the text
-    answer_start: int | None = None  # of the first answer, if it is in the text
 
 
 def read_examples(
@@ -65,7 +55,9 @@ def read_examples(
 
 
 def read_part(task: str, part: Part, config: DataConfig, labelled: bool) -> Iterator[Example]:
-    read = {"classify": _classified, "choose": _chosen, "tag": _tagged, "qa": _questions}[task]
+    read = {"classify": _classified, "choose": _chosen, "tag": read_tagged, "qa": read_questions}[
+        task
+    ]
     return read(part, config, labelled)
 
 
@@ -91,44 +83,6 @@ def typed_examples(
     return [Example(text, second, choices=tuple(own or ())) for text, second, own in rows]
 
 
-def with_words(text: str) -> Example:
-    """Raw text to tag: runs of letters, and each mark or Chinese character alone."""
-    found = re.finditer(
-        rf"[{UNSPACED}]|[^\W{UNSPACED}][\w\u0300-\u036f]*?(?![^\W{UNSPACED}]|[\u0300-\u036f])|\S",
-        text,
-    )
-    return Example(text, words=tuple(match.span() for match in found))
-
-
-def entities(tags: Sequence[str]) -> Iterator[tuple[str, int, int]]:
-    """Each one's type, first word and stop, under IOB1, IOB2 or IOBES. A bare tag is one word."""
-    kind, start = None, 0
-    for index, tag in enumerate([*tags, "O"]):
-        prefix, name = match.groups() if (match := _PREFIXED.fullmatch(tag)) else ("S", tag)
-        if kind and (prefix in "BSU" or name != kind):
-            yield kind, start, index
-            kind = None
-        if tag != "O" and not kind:
-            kind, start = name, index
-        if kind and prefix in "ESLU":
-            yield kind, start, index + 1
-            kind = None
-
-
-def label_text(value: object, config: DataConfig, where: str) -> str | None:
-    """A spreadsheet's 1.0 is 1, and a number with an entry in `data.names` is that name."""
-    text = "" if value is None else str(value).strip()
-    require(
-        not re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text),
-        f"{where}: the comma in {text} could be for decimals or thousands; write it without",
-    )
-    text = re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
-    if config.names and re.fullmatch(r"-?\d+", text):
-        require(0 <= int(text) < len(config.names), f"{where}: data.names has no label {text}")
-        return config.names[int(text)]
-    return None if text in ("", "-") else text  # SNLI's mark for no label
-
-
 def _classified(part: Part, config: DataConfig, labelled: bool) -> Iterator[Example]:
     if not labelled and not is_table(part):
         lines = lines_of(part, config)
@@ -137,6 +91,7 @@ def _classified(part: Part, config: DataConfig, labelled: bool) -> Iterator[Exam
             return
     for row, (text, second, label) in _with_columns(part, config, labelled):
         name = label_text(row.text(label), config, row.where) if label else None
+        name = None if second and name == "-" else name  # SNLI's mark for a pair with no label
         yield Example(row.text(text), second and row.text(second), name)
 
 
@@ -234,140 +189,3 @@ def _with_columns(
     texts = " and ".join(map(repr, filter(None, (text, second))))
     log.info("%s: texts from %s%s", part.name, texts, f", labels from {label!r}" * labelled)
     yield from ((row, (text, second, label if labelled else None)) for row in rows)
-
-
-def _tagged(part: Part, config: DataConfig, labelled: bool) -> Iterator[Example]:
-    if part.objects or readers.file_format(part.files[0])[0] in (
-        ".csv",
-        ".parquet",
-        *readers.JSON_LINES,
-    ):
-        for row in read_rows(part, config, keep_empty=not labelled):
-            name = next((x for x in ("tokens", "words") if x in row), config.column)
-            if isinstance(words := row.value(name), str) and not labelled:
-                yield with_words(words)
-                continue
-            column = config.label or next((x for x in ("ner_tags", "ner") if x in row), "tags")
-            tags = row.value(column, "name it with --config.data.label") if labelled else words
-            require(
-                isinstance(words, list) and isinstance(tags, list) and len(words) == len(tags),
-                f"{row.where} must have a list of words, and a list of as many tags",
-            )
-            names = (
-                [label_text(tag, config, row.where) or "O" for tag in tags] if labelled else None
-            )
-            yield _sentence(list(map(str, words)), names, row.where)
-        return
-
-    lines = lines_of(part, config)
-    cells = [re.split(r"[ \t]+", line) if line else [] for line in lines]
-    filled = [x for x in cells if x and x[0] != "-DOCSTART-"]
-    is_tagged = all(x[1:] and (x[-1] == "O" or _PREFIXED.match(x[-1])) for x in filled)
-    is_columns = [] in cells[1:-1] and len({*map(len, filled)}) == 1 < len(filled[0]) < 11
-    if not (labelled or is_tagged or is_columns):
-        yield from map(with_words, lines)
-        return
-    given = (config.column if config.column.isdecimal() else 1, config.label or 0)
-    require(str(given[1]).isdecimal(), "in a CoNLL file, data.label is a column's number, from 1")
-    word_at, tag_at = (int(number) - 1 for number in given)
-    numbered_lines = ((n, x) for n, x in enumerate(cells, 1) if x[:1] != ["-DOCSTART-"])
-    for has_words, group in itertools.groupby(numbered_lines, lambda line: bool(line[1])):
-        if not has_words:
-            continue
-        sentence = [(n, x) for n, x in group if not (x[0] == "#" and "=" in x[1:-1])]  # comments
-        for number, columns in sentence:
-            require(
-                max(1, word_at, tag_at) < len(columns) == len(sentence[0][1]),
-                f"{part.name} line {number} has {len(columns)} columns; CoNLL has a word a line, "
-                "with its tag last, and a blank line after each sentence",
-            )
-        if sentence:
-            words, tags = ([x[n] for _, x in sentence] for n in (word_at, tag_at))
-            where = f"{part.name} line {sentence[0][0]}"
-            require(
-                len(words) < 5 or words != [str(n + 1) for n in range(len(words))],
-                f"{where} numbers its words; name their column, as in --config.data.column=2",
-            )
-            names = (
-                [label_text(tag, config, where) or tag for tag in tags] if config.names else tags
-            )
-            yield _sentence(words, names if labelled else None, where)
-
-
-def _sentence(words: list[str], tags: list[str] | None, where: str) -> Example:
-    """Its tags become IOB2."""
-    require(
-        not any(map(str.isdecimal, tags or [])),
-        f"{where} has numbers for tags; name them, as in --config.data.names=O,B-PER,I-PER",
-    )
-    stops = list(itertools.accumulate(len(word) + 1 for word in words))
-    spans = tuple((stop - 1 - len(word), stop - 1) for word, stop in zip(words, stops, strict=True))
-    if tags and any(map(_PREFIXED.fullmatch, tags)):
-        for kind, start, stop in list(entities(tags)):
-            tags[start:stop] = [f"B-{kind}", *[f"I-{kind}"] * (stop - start - 1)]
-    return Example(" ".join(words), label=tags, words=spans)
-
-
-def _questions(part: Part, config: DataConfig, labelled: bool) -> Iterator[Example]:
-    for row in _question_rows(part, config):
-        context, question = row.value("context"), row.text("question")
-        require(isinstance(context, str), f"{row.where} has a context that is not text")
-        if not labelled:
-            yield Example(context, question)
-            continue
-        texts, start = _answers(row, "answers" if "answers" in row else config.label or "answer")
-        yield Example(context, question, texts, answer_start=_find(context, texts[0], start))
-
-
-def _answers(row: Row, column: str) -> tuple[list[str], object]:
-    """Their texts, and where the first is said to start. The hub has a list for each field."""
-    listed = _as_list(row.value(column))
-    answers = [x if isinstance(x, dict) else {**row.cells, "text": x} for x in listed]
-    texts = [
-        str(x) for answer in answers for x in _as_list(answer.get("text")) if x not in (None, "")
-    ]
-    require(texts, f"{row.where} has no answer; questions without one are not supported")
-    require(
-        not re.match(r"""\[?\{['"](text|answer_start)['"]:""", texts[0]),
-        f"{row.where} has a printed object for its answer; give the file as JSON or Parquet",
-    )
-    return texts, next(iter(_as_list(answers[0].get("answer_start"))), None)
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
-def _question_rows(part: Part, config: DataConfig) -> Iterator[Row]:
-    """SQuAD nests its questions in paragraphs, and those in articles. A flat table does too."""
-    is_json = not part.objects and readers.file_format(part.files[0])[0] == ".json"
-    with readers.naming_errors(part.name, config):
-        whole = read_json(part.files[0], config) if is_json else None
-    try:
-        if isinstance(whole, dict) and "data" in whole:
-            paragraphs = (x for article in whole["data"] for x in article["paragraphs"])
-            rows = [Row(x, f"{part.name} paragraph {n}") for n, x in enumerate(paragraphs, 1)]
-        else:
-            rows = read_rows(part, config)
-        for row in rows:
-            for asked in row.value("qas") if "qas" in row else [{}]:
-                yield Row({**row.cells, **asked}, row.where)
-    except (KeyError, TypeError, AttributeError):
-        raise UserError(f"{part.name} is not laid out as data[].paragraphs[].qas[]") from None
-
-
-def _find(context: str, answer: str, stated: object) -> int | None:
-    """The place nearest the stated one; or else the first where it is not part of a word."""
-    places = [match.start() for match in re.finditer(f"(?={re.escape(answer)})", context)]
-    if isinstance(stated, int) or str(stated).isdecimal():
-        return min(places, key=lambda place: abs(place - int(str(stated))), default=None)
-    whole = re.search(rf"(?<![a-zA-Z0-9]){re.escape(answer)}(?![a-zA-Z0-9])", context)
-    return whole.start() if whole else next(iter(places), None)
-
-
-def as_number(label: str) -> float | None:
-    try:
-        number = float(label.replace(",", "."))
-    except ValueError:
-        return None
-    return number if math.isfinite(number) else None

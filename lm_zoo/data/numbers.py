@@ -6,7 +6,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from lm_zoo.data.readers import SEPARATORS, file_format, open_text, split_table
+from lm_zoo.data.files import file_format, open_text
+from lm_zoo.data.tables import SEPARATORS, split_table
 from lm_zoo.errors import UserError, require
 
 MOST_ROWS = 100_000

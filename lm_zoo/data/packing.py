@@ -18,8 +18,14 @@ class PackedPairs:
     """The longer side's rows are `seq_len` long. Outside a mixture, the other's are to scale."""
 
     def __init__(
-        self, stream: TokenStream, tokenizer: Tokenizer, seq_len: int, config: DataConfig
+        self,
+        stream: TokenStream,
+        tokenizer: Tokenizer,
+        seq_len: int,
+        config: DataConfig,
+        most_skipped: float,
     ) -> None:
+        """`most_skipped` is the share of the pairs that `skip_long_pairs` may leave out."""
         self.stream, self.tokenizer = stream, tokenizer
         self._most = seq_len - len(tokenizer.opening) - 1
         ends, marks = stream.find(tokenizer.end_id), stream.find(tokenizer.mark_id)
@@ -38,7 +44,7 @@ class PackedPairs:
         if not fits_N.all():
             too_long = f"{np.sum(~fits_N):,} of {len(fits_N):,} pairs are longer than seq_len"
             require(
-                config.skip_long_pairs and fits_N.any(),
+                config.skip_long_pairs and fits_N.any() and np.mean(~fits_N) <= most_skipped,
                 f"{too_long} ({seq_len}), first pair {fits_N.argmin() + 1}; raise it to "
                 f"{lengths_N2.max()}, or leave them out with --config.data.skip_long_pairs=true",
             )

@@ -1,15 +1,21 @@
 """Whole rows of a task's table, in memory, with every column: CSV, TSV, JSON, Parquet or TFDS."""
 
-import itertools
-import json
+import dataclasses
 import re
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
-from lm_zoo.data import readers
 from lm_zoo.data.config import DataConfig
+from lm_zoo.data.files import (
+    file_format,
+    naming_errors,
+    open_text,
+    require_encodable,
+    require_short,
+    without_nul,
+)
 from lm_zoo.data.sources import Part, locate
+from lm_zoo.data.tables import TABLES, read_table
 from lm_zoo.errors import UserError, require
 
 MOST_BYTES = 2**30
@@ -32,7 +38,7 @@ class Row:
             columns = str(list(self.cells))[:200]
             raise UserError(f"{self.where} has no column {name!r}, only {columns}; {way_out}")
         self.unread.pop(_plain(name), None)
-        return _decoded(self.cells[_plain(name)])
+        return _decoded(self.cells[_plain(name)], self.where)
 
     def text(self, name: str, way_out: str = "rename one") -> str:
         """A number is its digits, and an empty cell is empty."""
@@ -42,7 +48,7 @@ class Row:
             f"{self.where}: {name!r} holds a {type(value).__name__}, not text; {way_out}",
         )
         text = "" if value is None else str(value).replace("\r\n", "\n")
-        return readers.require_encodable(text, self.where)
+        return require_encodable(text, self.where)
 
 
 def parts_of(source: str | list[str], config: DataConfig) -> list[Part]:
@@ -65,87 +71,45 @@ def parts_of(source: str | list[str], config: DataConfig) -> list[Part]:
 
 
 def read_rows(part: Part, config: DataConfig, keep_empty: bool = False) -> list[Row]:
-    """`keep_empty` keeps a sheet's empty rows between others, so that results line up with it."""
-    with readers.naming_errors(part.name, config):
+    """A tab-separated file whose quotes do not pair up is read without, as GLUE's must be."""
+
+    def rows(config: DataConfig) -> list[Row]:
+        found = read_table(part.files[0], config, keep_empty=keep_empty)
+        return [Row(cells, where) for where, cells in found]
+
+    with naming_errors(part.name, config):
         if part.objects:
             return [Row(x, f"{part.name} row {n}") for n, x in enumerate(part.objects(), 1)]
-        path = part.files[0]
-        suffix, compression = readers.file_format(path)
-        if suffix == ".parquet":
-            objects = enumerate(readers.parquet_objects(path, lambda known: known), 1)
-            return [Row(cells, f"{path} row {n}") for n, cells in objects]
-        if suffix in readers.JSON_LINES:
-            return list(_json_rows(path, compression, config))
-        separators = readers.SEPARATORS.get(suffix, readers.SEPARATORS[".tsv"])
+        if config.quoted is not None or file_format(part.files[0])[0] in TABLES - {".tsv"}:
+            return rows(config)
         try:
-            return list(_table_rows(path, separators, config, config.quoted, keep_empty))
+            return rows(config)
         except UserError:
-            if config.quoted is not None or separators[0] != "\t":
-                raise
-        return list(
-            _table_rows(path, separators, config, False, keep_empty)
-        )  # as in GLUE, where " is text
+            return rows(dataclasses.replace(config, quoted=False))
 
 
 def is_table(part: Part) -> bool:
-    return bool(part.objects) or readers.file_format(part.files[0])[0] in readers.TABLES
+    return bool(part.objects) or file_format(part.files[0])[0] in TABLES
 
 
 def lines_of(part: Part, config: DataConfig) -> list[str]:
-    path, compression = part.files[0], readers.file_format(part.files[0])[1]
+    path, compression = part.files[0], file_format(part.files[0])[1]
     with (
-        readers.naming_errors(part.name, config),
-        readers.open_text(path, compression, config.encoding) as file,
+        naming_errors(part.name, config),
+        open_text(path, compression, config.encoding) as file,
     ):
-        return [readers.without_nul(line).strip() for line in file]
+        return [require_short(without_nul(line), part.name).strip() for line in file]
 
 
-def read_json(path: Path, config: DataConfig) -> Any:
-    """A file that is one JSON value, or None."""
-    with readers.open_text(path, readers.file_format(path)[1], config.encoding) as file:
-        try:
-            return json.load(file)
-        except json.JSONDecodeError:
-            return None
-
-
-def _json_rows(path: Path, compression: str | None, config: DataConfig) -> Iterator[Row]:
-    if isinstance(listed := read_json(path, config), list):
-        for number, cells in enumerate(listed, 1):
-            require(isinstance(cells, dict), f"{path} item {number} is not a JSON object")
-            yield Row(cells, f"{path} item {number}")
-        return
-    with readers.open_text(path, compression, config.encoding) as file:
-        yield from (Row(cells, where) for where, cells in readers.json_objects(file, path))
-
-
-def _table_rows(
-    path: Path, separators: str, config: DataConfig, quoted: bool | None, keep_empty: bool
-) -> Iterator[Row]:
-    with readers.open_text(path, readers.file_format(path)[1], config.encoding) as file:
-        lines = map(readers.without_nul, file)
-        rows = readers.split_table(lines, path, separators, lambda cells: len(cells) > 1, quoted)
-        last, first = next(rows, (0, []))
-        header = [config.header * name.strip() or str(n) for n, name in enumerate(first, 1)]
-        require(len(set(header)) == len(header), f"{path} has two columns of one name; rename one")
-        for number, cells in itertools.chain(
-            [(last, first)] * bool(first and not config.header), rows
-        ):
-            skipped = number - last - 1 - "".join(cells).count("\n")
-            for own in (*[[]] * (skipped * keep_empty), cells):
-                named = itertools.zip_longest(header, own[: len(header)], fillvalue="")
-                yield Row(dict(named), f"{path} line {number}")
-            last = number
-
-
-def _decoded(value: Any) -> Any:
+def _decoded(value: Any, where: str) -> Any:
     """TFDS gives bytes, and NumPy's arrays and numbers."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, list):
-        return list(map(_decoded, value))
+        return [_decoded(x, where) for x in value]
     if isinstance(value, Mapping):
-        return {name: _decoded(x) for name, x in value.items()}
-    return value.decode() if isinstance(value, bytes) else value
+        return {name: _decoded(x, where) for name, x in value.items()}
+    value = value.decode() if isinstance(value, bytes) else value
+    return require_short(value, where) if isinstance(value, str) else value
 
 
 def _plain(name: str) -> str:

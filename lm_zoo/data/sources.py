@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import glob
+import hashlib
 import json
 import logging
 import os
@@ -20,7 +21,9 @@ import xxhash
 from lm_zoo.data import builtin, hub, readers
 from lm_zoo.data.config import BUILTIN_PAIRS, BUILTIN_TEXT, DataConfig
 from lm_zoo.data.documents import Piece, documents, pieces
-from lm_zoo.data.readers import Record, file_format, naming_errors, read_records, record_of
+from lm_zoo.data.files import file_format, naming_errors, require_short
+from lm_zoo.data.readers import Record, read_records, record_of
+from lm_zoo.data.tables import TABLES
 from lm_zoo.errors import UserError, require
 from lm_zoo.storage import LOCK, read_json
 
@@ -61,7 +64,7 @@ def locate(source: str | list[str], config: DataConfig) -> list[Part]:
             parts += map(_reversed_part, _files(BUILTIN_TEXT))
         else:
             for path in _files(name):
-                if config.target and file_format(path)[0] not in readers.TABLES:
+                if config.target and file_format(path)[0] not in TABLES:
                     unpaired.append(path)
                 else:
                     parts.append(_file_part(path))
@@ -89,6 +92,7 @@ def read_texts(source: str, config: DataConfig, aligned: bool = False) -> list[s
                     found = ("".join(blocks) for blocks in documents(record, unit))
                     texts += [text for text in found if text.strip()]
     require(any(texts), f"{source} holds no text")
+    require_short(max(texts, key=len), source)
     return texts
 
 
@@ -128,11 +132,8 @@ def _stamp(files: Iterable[Path]) -> Stamp:
 
 
 def _hash_file(path: Path) -> str:
-    state = xxhash.xxh3_128()
     with path.open("rb") as file:
-        while block := file.read(2**20):
-            state.update(block)
-    return state.hexdigest()
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
 
 
 def _file_part(path: Path) -> Part:
@@ -226,15 +227,17 @@ def _walk(folder: Path, skip: Iterable[str] = ()) -> list[Path]:
 def _tfds_parts(source: str) -> list[Part]:
     match = re.fullmatch(r"tfds:([^\[]+):([^:\[]+(\[.*)?)", source)  # a slice holds a colon too
     if not match:
-        raise UserError(f"{source} must read tfds:NAME:SPLIT, such as tfds:lm1b:train")
+        raise UserError(f"{source} must read tfds:NAME:SPLIT, such as tfds:imdb_reviews:train")
     name, split = match[1], match[2]
     import tensorflow_datasets as tfds
 
     try:
         with contextlib.redirect_stdout(sys.stderr):  # it prints its progress
             rows = tfds.data_source(name, split=split)
-    except (ValueError, KeyError, AssertionError, NotImplementedError, ImportError) as error:
-        raise UserError(f"{source}: {str(error).strip().splitlines()[0]}") from None
+    except Exception as error:  # its downloader and extractor raise nothing narrower
+        cause = str(error).strip().partition("\n")[0]
+        way_out = "; `pip install tensorflow` to build it" * ("tensorflow'" in str(error).lower())
+        raise UserError(f"{source}: {cause}{way_out}") from None
     files = tuple(sorted(Path(rows.dataset_info.data_dir).glob("*-of-*")))
     row_bytes = sum(path.stat().st_size for path in files) // max(1, len(rows))
 

@@ -35,6 +35,26 @@ class Decoder:
             self._loop, static_argnames=("search", "rules"), donate_argnames="progress"
         )
 
+    def finished(
+        self,
+        params: Any,
+        prompts: Sequence[Sequence[int]],
+        keys_B: np.ndarray,
+        limits: Sequence[int],
+        search: Search,
+        rules: Rules,
+        batch_size: int,
+        *,
+        with_ends: bool = False,
+    ) -> Iterator[tuple[int, list[int]]]:
+        """Each prompt's number and new tokens. Prompts of like length share a batch."""
+        by_length = sorted(range(len(prompts)), key=lambda row: len(prompts[row]))
+        for start in range(0, len(prompts), batch_size):
+            rows = by_length[start : start + batch_size]
+            request = ([prompts[row] for row in rows], keys_B[rows], [limits[row] for row in rows])
+            *_, new = self.continuations(params, *request, search, rules, with_ends=with_ends)
+            yield from zip(rows, new, strict=True)
+
     def continuations(
         self,
         params: Any,
@@ -161,6 +181,11 @@ class Decoder:
             lambda p: (p.step < stop) & ~p.found.done_B.all(), advance, progress
         )
         return dataclasses.replace(last, found=hooks.active().whole(last.found))
+
+
+def prompt_keys(seed: int | Sequence[int], count: int) -> np.ndarray:
+    """Each prompt's draws follow from the seed and its place in the list."""
+    return np.random.SeedSequence(seed).generate_state(2 * count).reshape(-1, 2)
 
 
 def _pad_left(rows: Sequence[Sequence[int]], value: int, least: int = 0) -> jax.Array:

@@ -14,7 +14,7 @@ from lm_zoo.data.batches import require_fit
 from lm_zoo.data.tokenizer import Tokenizer
 from lm_zoo.decoding.beams import Beams
 from lm_zoo.decoding.config import DecodingConfig
-from lm_zoo.decoding.decoder import Decoder
+from lm_zoo.decoding.decoder import Decoder, prompt_keys
 from lm_zoo.decoding.kept import KeptCache
 from lm_zoo.decoding.reading import Reader
 from lm_zoo.decoding.sampling import Sampling
@@ -74,22 +74,13 @@ class Writer:
         search, rules = self._search(settings), self._rules(settings)
         empty = [*self.tokenizer.opening, self.tokenizer.end_id] if self.reader.has_encoder else []
         wanted = [row for row, prompt in enumerate(prompts) if list(prompt) != empty]
-        by_length = sorted(wanted, key=lambda row: len(prompts[row]))
+        request = ([prompts[row] for row in wanted], keys[wanted], [limits[row] for row in wanted])
         outputs: dict[int, list[int]] = {}
-        with progress_bar("Generating", len(by_length)) as report:
-            for start in range(0, len(by_length), batch_size):
-                rows = by_length[start : start + batch_size]
-                batch, budgets = [prompts[row] for row in rows], [limits[row] for row in rows]
-                *_, new = self.decoder.continuations(
-                    self.params, batch, keys[rows], budgets, search, rules
-                )
-                outputs.update(zip(rows, new, strict=True))
+        with progress_bar("Generating", len(wanted)) as report:
+            for at, new in self.decoder.finished(self.params, *request, search, rules, batch_size):
+                outputs[wanted[at]] = new
                 report(len(outputs), "texts")
-        unfinished = sum(len(outputs[row]) + rules.force_end >= limits[row] for row in outputs)
-        if self.reader.has_encoder and unfinished:
-            log.warning(
-                "%d of %d outputs ran to max_tokens or the context", unfinished, len(outputs)
-            )
+        self._warn_of_cuts([limits[row] - len(new) for row, new in outputs.items()], rules)
         return [outputs.get(row, []) for row in range(len(prompts))]
 
     def stream(
@@ -109,6 +100,7 @@ class Writer:
             yield whole[shown:]
             shown = max(shown, len(whole))
         yield text[shown:]
+        self._warn_of_cuts([request[2][0] - len(new)], rules)
 
     def settings(self, options: dict[str, Any]) -> DecodingConfig:
         """Asking for a way to sample turns off the model's own beams, and its greed."""
@@ -126,6 +118,12 @@ class Writer:
         settings = dataclasses.replace(self.defaults, **(implied | given))
         settings.resolve()
         return settings
+
+    def _warn_of_cuts(self, spare_tokens: list[int], rules: Rules) -> None:
+        """A decoder is expected to run to its limit, and a translation is not."""
+        cut = sum(spare <= rules.force_end for spare in spare_tokens)
+        if self.reader.has_encoder and cut:
+            log.warning("%d of %d outputs ran to max_tokens or the context", cut, len(spare_tokens))
 
     def _search(self, settings: DecodingConfig) -> Search:
         if settings.beams == 1:
@@ -157,11 +155,11 @@ class Writer:
         return [limit] * len(prompts)
 
     def _keys(self, prompts: Sequence[Ids], seed: int) -> np.ndarray:
-        """Checks the prompts, and gives each a key that follows from its place in the list."""
+        """It checks the prompts first."""
         require(seed >= 0, "seed must be 0 or more")
         require_fit(prompts, self.reader.context, "prompt", "shorten it, or cut it with --truncate")
         size = self.tokenizer.vocab_size
         for prompt in prompts:
             known = len(prompt) and 0 <= min(prompt) <= max(prompt) < size
             require(known, f"a prompt must be one or more ids from 0 to {size - 1}")
-        return np.random.SeedSequence(seed).generate_state(2 * len(prompts)).reshape(-1, 2)
+        return prompt_keys(seed, len(prompts))

@@ -37,6 +37,9 @@ class Ranker:
 
     def rewards(self, exchanges: Sequence[Exchange]) -> list[list[float]]:
         """Of each exchange's answers."""
+        return self._rewards_and_cuts(exchanges)[0]
+
+    def _rewards_and_cuts(self, exchanges: Sequence[Exchange]) -> tuple[list[list[float]], int]:
         framed = frame_exchanges(exchanges, self.chat, self.model.config.seq_len, "the data", True)
         packed = pack_to_score(exchanges, framed, batch_tokens())
 
@@ -44,14 +47,14 @@ class Ranker:
             return self.objective.score_all(*packed, functools.partial(self._scores, params))
 
         if self.reference is None:
-            return scores(self.model.params)
+            return scores(self.model.params), framed.cut
         pairs = zip(scores(self.model.params), scores(self.reference), strict=True)
-        return [self.objective.rewards(*map(np.array, pair)).tolist() for pair in pairs]
+        return [self.objective.rewards(*map(np.array, pair)).tolist() for pair in pairs], framed.cut
 
     def score(self, exchanges: Sequence[Exchange]) -> Result:
         """A tie is half right. Pairs that open alike count as one draw in the interval."""
         exchanges = fitting(exchanges, self.chat, "the data")
-        rewards = self.rewards(exchanges)
+        rewards, cut = self._rewards_and_cuts(exchanges)
         margins, shorter, openings = [], [], []
         for exchange, own in zip(exchanges, rewards, strict=True):
             for better, worse in exchange.wins:
@@ -68,6 +71,7 @@ class Ranker:
             "shorter_wins": float((1 + np.sign(shorter).mean()) / 2),
             "loss": float(np.logaddexp(0, -np.array(margins)).mean()),
             "examples": len(margins),
+            "cut": cut,
             "items": [{"rewards": own} for own in rewards],
         }
 
@@ -98,6 +102,7 @@ def score_answers(
         "max_tokens": limit,
         "length": float(np.mean(list(map(len, new)))),
         "examples": len(exchanges),
+        "cut": framed.cut,
         "items": [
             {"prompt": exchange.prompt[-1].content, "answer": writer.decode(prompt, ids)}
             for exchange, prompt, ids in zip(exchanges, prompts, new, strict=True)

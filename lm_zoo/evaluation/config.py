@@ -109,5 +109,6 @@ def eval_config(task: str, options: Mapping[str, Any], reading: DataConfig) -> E
             task in tasks or getattr(config, name) == defaults[name],
             f"--{name} applies only to --task={', '.join(tasks)}",
         )
+    require(config.mix or "mix_weight" not in options, "--mix_weight needs --mix")
     require(config.limit != 0, "limit must be at least 1")
     return config

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lm_zoo.data.documents import sentence_starts
-from lm_zoo.data.labelled import UNSPACED, entities
+from lm_zoo.data.tagged import UNSPACED, entities
 
 Scores = dict[str, Any]
 

@@ -12,7 +12,8 @@ from scipy.special import softmax
 
 from lm_zoo.config import Config
 from lm_zoo.data.batches import Batch
-from lm_zoo.data.labelled import Example, as_number, entities
+from lm_zoo.data.example import Example, as_number
+from lm_zoo.data.tagged import entities
 from lm_zoo.data.tokenizer import Tokenizer
 from lm_zoo.errors import DivergedError
 from lm_zoo.evaluation import metrics

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from lm_zoo.data.readers import Pair, naming_errors
+from lm_zoo.data.files import naming_errors
+from lm_zoo.data.readers import Pair
 from lm_zoo.data.sources import locate
 from lm_zoo.data.words import lowercases
 from lm_zoo.decoding.writer import Writer

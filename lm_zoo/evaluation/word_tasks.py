@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from lm_zoo.data.labelled import as_number
+from lm_zoo.data.example import as_number
 from lm_zoo.data.rows import lines_of, parts_of
 from lm_zoo.data.sources import Part
 from lm_zoo.errors import require

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lm_zoo.data.readers import file_format
+from lm_zoo.data.files import file_format
 from lm_zoo.data.words import END_OF_WORDS, UNKNOWN
 from lm_zoo.errors import UserError, require
 from lm_zoo.formats.text_files import new_file, reading_text

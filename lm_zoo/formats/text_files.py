@@ -8,7 +8,7 @@ from typing import IO, Any
 
 import pyarrow
 
-from lm_zoo.data.readers import file_format, open_text
+from lm_zoo.data.files import file_format, open_text
 from lm_zoo.errors import UserError, require
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lm_zoo.data.readers import file_format
+from lm_zoo.data.files import file_format, require_short
 from lm_zoo.errors import UserError, require
 from lm_zoo.formats.text_files import new_file, reading_text
 
@@ -64,7 +64,8 @@ def read_vectors(path: Path) -> tuple[list[str], np.ndarray]:
 def _read_text(path: Path) -> tuple[list[str], np.ndarray]:
     words, blocks = list[str](), []
     with reading_text(path) as file:
-        rows: Any = ((n, x) for n, line in enumerate(file, 1) if (x := line.strip(" \t\n")))
+        lines = (require_short(line, str(path)).strip(" \t\n") for line in file)
+        rows: Any = ((number, line) for number, line in enumerate(lines, 1) if line)
         number, first = next(rows, (0, ""))
         if header := _HEADER.fullmatch(first):
             width = int(header[2])

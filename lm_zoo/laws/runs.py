@@ -3,8 +3,9 @@
 import os
 from collections.abc import Mapping
 
+from lm_zoo.data.files import file_format
 from lm_zoo.data.numbers import NumberTable
-from lm_zoo.data.readers import SEPARATORS, file_format
+from lm_zoo.data.tables import SEPARATORS
 from lm_zoo.errors import require
 from lm_zoo.storage import names_in
 from lm_zoo.sweeps.table import GRID, Row, SweepFolder

@@ -30,9 +30,8 @@ def token_losses(
     penalties: Penalties = NO_PENALTIES,
 ) -> jax.Array:
     """Each target's negative log-probability and penalties, [B, T]."""
-    losses = functools.partial(_losses, penalties, output_layer.padded())
-    chunks = jax.lax.map(lambda chunk: losses(*chunk), _split(features_BTD, targets_BT))
-    return _join(chunks, targets_BT.shape[1])
+    arrays = (features_BTD, targets_BT, jnp.ones(targets_BT.shape))
+    return _weighted_losses(penalties, False, output_layer.padded(), *arrays)
 
 
 def summed_loss(

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lm_zoo.config import Config
-from lm_zoo.data.labelled import Example, as_number
+from lm_zoo.data.example import Example, as_number
 from lm_zoo.data.spelling import Speller
 from lm_zoo.data.tokenizer import TASK_MARKS, Tokenizer
 from lm_zoo.errors import UserError, require
@@ -18,7 +18,6 @@ from lm_zoo.errors import UserError, require
 log = logging.getLogger(__name__)
 
 START, END = 1, 2  # marks of an answer's two ends
-LONGEST_QUESTION = 64
 
 
 class View(NamedTuple):
@@ -164,7 +163,7 @@ class Framer:
         contexts = list({example.text for example in examples})
         encoded = dict(zip(contexts, self.tokenizer.encode_spans(contexts), strict=True))
         questions = self.tokenizer.encode_all([example.second or "" for example in examples])
-        longest = min(LONGEST_QUESTION, self.room // 2)
+        longest = self.room // 2
         for owner, (example, question) in enumerate(zip(examples, questions, strict=True)):
             ids, spans = encoded[example.text]
             first, last = -1, -1

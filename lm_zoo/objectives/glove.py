@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from lm_zoo.data.batches import Batch, shuffle, stack, windows_per_epoch
+from lm_zoo.data.batches import Batch, shuffle, stack, stacked, windows_per_epoch
 from lm_zoo.data.cooccurrence import open_cooccurrences
 from lm_zoo.data.corpus import Corpus
 from lm_zoo.data.shards import TokenStream
@@ -53,8 +53,7 @@ class GloVe(RowSparse):
         pairs, scale = self._pairs(tokens), self._train_tokens / len(tokens)
         count = min(len(pairs) // 3, (self.config.eval_tokens or len(pairs)) // 2)
         starts = range(0, max(1, count), self.config.seq_len // 2)
-        for first in range(0, len(starts), rows):
-            yield stack([self._row(pairs, x, scale) for x in starts[first : first + rows]], rows)
+        return stacked((self._row(pairs, start, scale) for start in starts), rows)
 
     def looked_up(self, batch: Batch) -> dict[str, jax.Array]:
         sides = {"token": batch["words"], "context": batch["contexts"]}

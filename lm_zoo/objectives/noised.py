@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from lm_zoo.data.batches import Batch, shuffle, stack, windows_per_epoch
+from lm_zoo.data.batches import Batch, shuffle, stack, stacked, windows_per_epoch
 from lm_zoo.data.passages import Passage, passages
 from lm_zoo.data.shards import TokenStream
 from lm_zoo.errors import require
@@ -38,20 +38,18 @@ class Noised(Objective):
         return stack([self.row(text, tokens, seq_len, next(dice))[0] for text in texts])
 
     def valid_batches(self, tokens: TokenStream, rows: int) -> Iterator[Batch]:
+        return stacked(self._valid_rows(tokens), rows)
+
+    def _valid_rows(self, tokens: TokenStream) -> Iterator[Batch]:
         """Each row goes on where the last stopped. They are the same for every seed."""
-        seq_len, start, made = self.config.seq_len, 0, []
+        seq_len, start = self.config.seq_len, 0
         while start < min(len(tokens), self.config.eval_tokens or len(tokens)):
             text = passages(tokens, self.tokenizer, start, seq_len, exact=True)
             row, last = self.row(
                 text, tokens, seq_len, np.random.default_rng([0, start, _VALIDATION])
             )
             start = max(start, last) + 1
-            made.append(row)
-            if len(made) == rows:
-                yield stack(made)
-                made = []
-        if made:
-            yield stack(made, rows)
+            yield row
 
 
 def share_of(count: float, share: float, rng: np.random.Generator) -> int:

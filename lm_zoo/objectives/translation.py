@@ -1,14 +1,15 @@
 """Learning from parallel text: predict each target from its source."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 
-from lm_zoo.data.batches import Batch, shuffle, stack
+from lm_zoo.data.batches import Batch, shuffle, stack, stacked
 from lm_zoo.data.corpus import Corpus
 from lm_zoo.data.packing import PackedPairs
 from lm_zoo.data.shards import TokenStream
 from lm_zoo.objectives.seq2seq import Seq2Seq
 from lm_zoo.registry import register
+
+MOST_SKIPPED = 0.1  # a config's own setting is for a few outliers; more takes the user's word
 
 
 @register("objective", "translation")
@@ -36,13 +37,13 @@ class Translation(Seq2Seq):
         pairs, limit = self._packing(tokens), self.config.eval_tokens
         count = min(len(pairs), -(-limit // self.config.seq_len) if limit else len(pairs))
         every = (self.pack(pairs.row(index), pairs.lengths) for index in range(count))
-        while some := list(itertools.islice(every, rows)):
-            yield stack(some, rows)
+        return stacked(every, rows)
 
     def _packing(self, tokens: TokenStream) -> PackedPairs:
         if tokens not in self._packings:
             config = self.config
+            most = 1.0 if "data.skip_long_pairs" in config.overridden else MOST_SKIPPED
             self._packings[tokens] = PackedPairs(
-                tokens, self.tokenizer, config.seq_len, config.data
+                tokens, self.tokenizer, config.seq_len, config.data, most
             )
         return self._packings[tokens]

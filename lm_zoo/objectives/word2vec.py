@@ -7,7 +7,6 @@ either side, O places in a window, K output vectors, D width.
 """
 
 import dataclasses
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -15,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from lm_zoo.data.batches import Batch, shuffle, stack, windows_per_epoch
+from lm_zoo.data.batches import Batch, shuffle, stack, stacked, windows_per_epoch
 from lm_zoo.data.corpus import Corpus
 from lm_zoo.data.huffman import HuffmanTree
 from lm_zoo.data.shards import TokenStream
@@ -75,8 +74,7 @@ class CBOW(RowSparse):
         starts = range(0, min(len(tokens), limit), seq_len)
         texts = (tokens.read(start, min(len(tokens), start + seq_len)) for start in starts)
         every = (self._row(text, (0, number, 1)) for number, text in enumerate(texts))
-        while some := list(itertools.islice(every, rows)):
-            yield stack(some, rows)
+        return stacked(every, rows)
 
     def looked_up(self, batch: Batch) -> dict[str, jax.Array]:
         ids = {"token_embedding": self._inputs(batch["words"])}

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from lm_zoo.data.readers import file_format
+from lm_zoo.data.files import file_format
 from lm_zoo.errors import UserError, require
 from lm_zoo.laws.fit import fit
 from lm_zoo.laws.sampling import Result

@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 import orbax.checkpoint as ocp
-import xxhash
 from etils import epath
 
 from lm_zoo import hosts, storage
@@ -31,6 +30,7 @@ ITEMS = ("params", "training")
 _NOT_DAMAGE = re.compile(
     "UNAVAILABLE|DEADLINE_EXCEEDED|ABORTED|PERMISSION_DENIED|UNAUTHENTICATED|HttpError|TimeoutError"
     "|Connection\\w*Error|Stale file handle|Input/output error|Too many open files"
+    "|Forbidden|PermissionError|ProxyError|RefreshError|TransportError|aiohttp\\.client_exceptions"
 )
 
 
@@ -149,20 +149,27 @@ def restore_newest(
 def restore_weights(
     folder: Path, place: Place, step: int | None = None, average: int = 1
 ) -> Arrays:
-    """Of the newest whole step, or of `step`; or the mean of the `average` steps up to that."""
+    """Of the newest step, or of `step`; or the mean of the `average` steps up to that."""
     steps = saved_steps(folder)
     require(steps, f"{folder.parent} has no checkpoint yet; train it first")
     require(step in (None, *steps), f"{folder.parent} has no step {step}; choose from {steps}")
-    items, progress = restore_newest(folder, steps if step is None else [step], ["params"], place)
-    weights, earlier = items["params"], [other for other in steps if other < progress["step"]]
+
+    def weights_at(step: int) -> Arrays:
+        if restored := _restore(folder / str(step), ["params"], place):
+            return restored[0]["params"]
+        raise UserError(
+            f"step {step} of {folder.parent} is damaged; the command that trained it goes on from "
+            f"the step before, or choose another of {steps} with --step"
+        )
+
+    step = steps[-1] if step is None else step
+    weights, earlier = weights_at(step), [other for other in steps if other < step]
     require(
         0 < average <= len(earlier) + 1,
         f"average must be from 1 to the number of checkpoints up to that step ({len(earlier) + 1})",
     )
     for count, other in enumerate(earlier[::-1][: average - 1], 2):
-        more = regroup(
-            restore_newest(folder, [other], ["params"], place)[0]["params"], weights, place
-        )
+        more = regroup(weights_at(other), weights, place)
         weights = {name: mean + (more[name] - mean) / count for name, mean in weights.items()}
     return weights
 
@@ -183,8 +190,8 @@ def _restore(
     """None if any host finds it damaged."""
     notes, restored, fault = read_notes(path), {}, None
     try:
-        if notes is None:
-            raise ValueError("its notes are missing")
+        if notes is None or notes["progress"].get("step", int(path.name)) != int(path.name):
+            raise ValueError("its notes are missing, or are another step's")
         restored = {item: _read(path / item, notes, place) for item in items}
     except MemoryError:
         raise
@@ -196,8 +203,7 @@ def _restore(
             raise ZooError(f"{path} cannot be read now ({passing[0]}); run again") from error
         fault = _brief(error)
     if not hosts.any_host(fault is not None):
-        summed = checksums if "shapes" in notes else _format_1_checksums
-        unequal = [item for item in items if summed(restored[item]) != notes["checksums"][item]]
+        unequal = [x for x in items if checksums(restored[x]) != notes["checksums"][x]]
         fault = f"a checksum of its {unequal[0]} differs" if unequal else None
         if not hosts.any_host(fault is not None):
             return restored, notes["progress"]
@@ -206,24 +212,16 @@ def _restore(
 
 
 def _read(path: Path, notes: dict[str, Any], place: Place) -> Arrays:
-    """A carry is split by row, later; format 1 has no shapes, and came from one host's memory."""
-    arguments, shapes = {}, notes.get("shapes", {}).get(path.name, {})
+    """A carry is split by row, later."""
+    arguments, shapes = {}, notes["shapes"][path.name]
     for name in notes["checksums"][path.name]:
-        on_mesh = name in shapes and not name.startswith("carry")
-        sharding = place(name, tuple(shapes[name])) if on_mesh else None
+        sharding = None if name.startswith("carry") else place(name, tuple(shapes[name]))
         arguments[name] = (
             ocp.ArrayRestoreArgs(sharding=sharding) if sharding else ocp.RestoreArgs(np.ndarray)
         )
     handler = ocp.PyTreeCheckpointHandler(use_ocdbt=False)
     found = handler.restore(epath.Path(path), args=ocp.args.PyTreeRestore(restore_args=arguments))
     return {name: found[name] for name in sorted(arguments)}
-
-
-def _format_1_checksums(arrays: Arrays) -> dict[str, str]:
-    return {
-        name: xxhash.xxh3_64_hexdigest(np.ravel(array).view(np.uint8).data)
-        for name, array in arrays.items()
-    }
 
 
 def _is_news(record: logging.LogRecord) -> bool:

@@ -13,7 +13,8 @@ from lm_zoo.config import Config
 from lm_zoo.data.chat import Message
 from lm_zoo.data.corpus import Corpus
 from lm_zoo.data.dialogues import Exchange, read_exchanges
-from lm_zoo.data.labelled import Example, as_number, read_examples
+from lm_zoo.data.example import Example, as_number
+from lm_zoo.data.labelled import read_examples
 from lm_zoo.data.sources import digest
 from lm_zoo.data.tokenizer import TASK_MARKS, Tokenizer
 from lm_zoo.errors import require

@@ -13,7 +13,7 @@ import numpy as np
 
 from lm_zoo import hosts, progress
 from lm_zoo.data.batches import Batch, in_batches, shuffle, shuffled_batch
-from lm_zoo.decoding.decoder import Decoder
+from lm_zoo.decoding.decoder import Decoder, prompt_keys
 from lm_zoo.decoding.reading import Reader
 from lm_zoo.decoding.sampling import Sampling
 from lm_zoo.decoding.search import Rules
@@ -67,18 +67,9 @@ class Actor:
     def _draw(self, prompts: list[list[int]], seed: Sequence[int]) -> list[list[int]]:
         """From the model's own distribution, with nothing forbidden: the ratios rest on that."""
         ppo, params = self.config.ppo, self.trainer.unrolled(self.mesh)[1]
-        keys_B = np.random.SeedSequence(seed).generate_state(2 * len(prompts)).reshape(-1, 2)
-        by_length, answers = (
-            np.argsort(list(map(len, prompts)), kind="stable"),
-            dict[int, list[int]](),
-        )
-        for start in range(0, len(prompts), ppo.drawn_at_once):
-            rows = by_length[start : start + ppo.drawn_at_once].tolist()
-            request = ([prompts[row] for row in rows], keys_B[rows], [ppo.max_tokens] * len(rows))
-            *_, new = self.decoder.continuations(
-                params, *request, Sampling(), Rules(tuple(self.end_ids)), with_ends=True
-            )
-            answers |= dict(zip(rows, new, strict=True))
+        request = (prompts, prompt_keys(seed, len(prompts)), [ppo.max_tokens] * len(prompts))
+        how = (Sampling(), Rules(tuple(self.end_ids)), ppo.drawn_at_once)
+        answers = dict(self.decoder.finished(params, *request, *how, with_ends=True))
         return [answers[row] for row in range(len(prompts))]
 
     def _rows(self, prompts: list[list[int]], answers: list[list[int]]) -> Batch:

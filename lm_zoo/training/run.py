@@ -1,14 +1,12 @@
 """From a config and a workdir to a running loop, whether new or resumed."""
 
 import contextlib
-import functools
 import logging
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from lm_zoo import hardware, hosts
@@ -17,14 +15,13 @@ from lm_zoo.configs import ConfigLike
 from lm_zoo.data.cache import Share
 from lm_zoo.data.corpus import Corpus
 from lm_zoo.errors import UserError, require
-from lm_zoo.evaluation.config import LABELLED
-from lm_zoo.models.build import build_module, choose_dtype, parameter_shapes, with_scan
+from lm_zoo.models.build import build_module, choose_dtype, parameter_shapes
 from lm_zoo.models.kernels import choose_kernel
-from lm_zoo.models.names import Arrays, flatten, unflatten
 from lm_zoo.objectives.build import build_objective
 from lm_zoo.objectives.objective import Objective
 from lm_zoo.storage import LOCK
-from lm_zoo.training import checkpoints, origin
+from lm_zoo.training import checkpoints
+from lm_zoo.training.init import weights_from_init
 from lm_zoo.training.loop import Loop
 from lm_zoo.training.metrics import Line, copy_metrics
 from lm_zoo.training.placement import place
@@ -94,7 +91,7 @@ def train_run(
             def first_weights() -> Any:
                 if not step:
                     return trainer.state.params
-                return trainer.placement.replicate(_weights_from(config, trainer, shapes))
+                return trainer.placement.replicate(weights_from_init(config, trainer, shapes))
 
             corpus = with_reference(trainer, corpus, folder, first_weights, reward)
         return Loop(config, trainer, corpus, validation, folder, step, elapsed_seconds).run(stop)
@@ -139,31 +136,8 @@ def _start_or_resume(
         )
         trainer.restore(items, source.name)
         return progress["step"], progress["elapsed_seconds"]
-    trainer.start(_weights_from(config, trainer, shapes) if config.init else None)
+    trainer.start(weights_from_init(config, trainer, shapes) if config.init else None)
     return 0, 0.0
-
-
-def _weights_from(config: Config, trainer: Trainer, shapes: Any) -> Any:
-    """Heads that `init` lacks start afresh, as do the rows of any new tokens."""
-    source, where = origin.open_model(config.init or ""), trainer.placement.place
-    ours, theirs = config.model, source.config().model
-    own_shapes = parameter_shapes(with_scan(build_module(theirs, "float32"), False))
-    weights: Arrays = source.arrays(flatten(own_shapes), where)
-    is_same_task = all(
-        getattr(theirs, x) == getattr(ours, x) for x in ("task_head", "labels", "task_width")
-    )
-    kept = shapes.keys() & own_shapes.keys() - {"task_head" * (not is_same_task)}
-    weights = {name: x for name, x in weights.items() if name.partition(".")[0] in kept}
-    first, added = functools.cache(trainer.first_params), ours.vocab_size - theirs.vocab_size
-    if new := sorted(shapes.keys() - kept):
-        log.info("These are not from %s, and start afresh: %s", source.name, ", ".join(new))
-        weights |= flatten({name: first()[name] for name in new})
-    for name, axis in {"token_embedding": 0, "head": 1}.items() if added else ():
-        if name in weights:  # where the model writes, a random row could outbid every other
-            rows = weights[name].mean(axis, keepdims=True).repeat(added, axis)
-            rows = first()[name][-added:] if config.objective in LABELLED else rows
-            weights[name] = jnp.concatenate([weights[name], rows], axis)
-    return unflatten(weights, shapes, source.name, where)
 
 
 def count_epochs(objective: Objective, corpus: Corpus) -> list[float]:

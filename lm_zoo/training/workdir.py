@@ -111,7 +111,9 @@ class Workdir:
         saved = self.config()
         underived = {"steps"} if not config.steps else set()
         underived |= {"model.vocab_size"} if not config.model.vocab_size else set()
-        differences = fields.differences(saved, config, {*FREE_FIELDS, *DURATIONS[1:], *underived})
+        free = {*FREE_FIELDS, *DURATIONS[1:], *underived}
+        free |= {"init"} if _has_moved(saved.init or "", config.init or "") else set()
+        differences = fields.differences(saved, config, free)
         origins = {"data.train": saved.data.train, "data.valid": saved.data.valid}
         origins["ppo.pretraining"] = saved.ppo.pretraining
         differences = differences or [
@@ -146,6 +148,11 @@ class Workdir:
         if record is None:
             raise UserError(f"{self.path} is not a workdir; give a folder that `train` made")
         return record
+
+
+def _has_moved(then: str, now: str) -> bool:
+    """As on another machine: nothing is at the old path, and the new one ends alike."""
+    return os.path.isabs(then) and not os.path.exists(then) and Path(then).name == Path(now).name
 
 
 def commit() -> str | None:

@@ -9,7 +9,7 @@ of the config's sweep is one task of an array.
 import argparse
 import collections
 import math
-import re
+import os
 import shlex
 import sys
 import time
@@ -32,11 +32,12 @@ _FOR_BOTH_JOBS = ("account", "partition", "qos", "reservation", "time", "comment
 _SHORT = {"account": "-A", "partition": "-p", "qos": "-q", "time": "-t", "nodes": "-N"}
 _SHORT |= {"array": "-a", "ntasks": "-n", "cpus-per-task": "-c", "gpus": "-G"}
 _WATCHED = (*_SHORT, "gpus-per-node", "gpus-per-task", "gres", "ntasks-per-node", "cpus-per-gpu")
+_WATCHED += ("ntasks-per-gpu",)
+_CACHES = ("LM_ZOO_CACHE", "HF_HOME", "HF_HUB_CACHE", "TFDS_DATA_DIR")
 
-PROLOGUE = """#!/usr/bin/env bash
-export PYTHONPATH={snapshot} HF_HUB_OFFLINE=1
-"""
 TRAINING = """\
+# A launch from inside an allocation inherits these, which srun takes for a second request.
+if [ -n "$SLURM_CPUS_PER_GPU" ]; then unset SLURM_CPUS_PER_TASK SLURM_TRES_PER_TASK; fi
 if [ -n "$SLURM_CPUS_PER_TASK" ]; then export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK; fi
 # An array's last task has the id of the whole array.
 job=${{SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}}${{SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}}
@@ -48,7 +49,7 @@ requeue_unless_failing() {{
   [ "$(cat "$failures")" -gt {max_restarts} ] || scontrol requeue "$job"
 }}
 # A run that has not stopped by the time limit itself would otherwise end for good.
-limit=$(squeue --noheader --jobs="$job" --format=%e)
+limit=$(SLURM_TIME_FORMAT=standard squeue --noheader --jobs="$job" --format=%e)
 if end=$(date +%s --date="${{limit:-none}}" 2>/dev/null); then
   (sleep $((end - $(date +%s) - 20)) && count_failure && requeue_unless_failing) &
   trap "kill $! 2>/dev/null" EXIT
@@ -98,7 +99,7 @@ def run(job: Job, options: argparse.Namespace, passed_on: list[str]) -> int:
         "train": training,
     }
     for stage, body in scripts.items():
-        text = PROLOGUE.format(snapshot=shlex.quote(str(snapshot))) + body
+        text = _prologue(snapshot) + body
         if job.dry_run:
             print(f"# {folder / stage}.sh\n{text}")
         else:
@@ -112,19 +113,27 @@ def run(job: Job, options: argparse.Namespace, passed_on: list[str]) -> int:
 
     tasks = options.prepare_tasks or math.ceil(size / BYTES_PER_PREPARING_TASK)
     last = max(1, options.prepare_tasks or min(tasks, MOST_PREPARING_TASKS)) - 1
-    shared = [f"--{flag}={given[flag]}" for flag in _FOR_BOTH_JOBS if flag in given]
+    shared = [f"--{x}={given[x]}" for x in (*_FOR_BOTH_JOBS, "dependency") if x in given]
     cpus = ["--cpus-per-task=8"] * (size > 1e9)
     first = submit(
         "prepare", "prepare-%a.log", f"--array=0-{last}", *cpus, *shared, *options.prepare_flag
     )
-    after = ",".join(filter(None, [f"afterok:{first}", given.get("dependency")]))
+    after = f"--dependency=afterok:{first}"  # it comes last, and so replaces the user's own
     own = (f"--signal=TERM@{WARNING_SECONDS}", "--kill-on-invalid-dep=yes")
     log = "part-%a.log" if options.sweep else "train.log"
-    ids = [submit("train", log, *own, *x, *passed_on, f"--dependency={after}") for x in arrays]
+    ids = [submit("train", log, *own, *x, *passed_on, after) for x in arrays]
     if not job.dry_run:
         print(f"Job {first} prepares the text, and then job {', '.join(ids)} trains. To follow it:")
         print(f"  tail -F {shlex.quote(str(folder / log.replace('%a', '0')))}")
     return 0
+
+
+def _prologue(snapshot: Path) -> str:
+    """All that a job needs of the environment, so that it also works under --export=NONE."""
+    values = {"PYTHONPATH": str(snapshot), "HF_HUB_OFFLINE": "1", "SLURM_EXPORT_ENV": "ALL"}
+    values |= {name: os.environ[name] for name in _CACHES if name in os.environ}
+    exports = (f"export {name}={shlex.quote(value)}\n" for name, value in values.items())
+    return "#!/usr/bin/env bash\n" + "".join(exports)
 
 
 def _read_sbatch_flags(passed_on: list[str]) -> dict[str, str]:
@@ -156,7 +165,8 @@ def _arrays(job: Job, options: argparse.Namespace, given: dict[str, str]) -> lis
 def _resources(config: Config, chips: str | None, given: dict[str, str]) -> list[str]:
     """Checks the layout, and asks for what the user's own flags leave open."""
     flags = []
-    per_node = _count(given.get("gpus-per-node") or given.get("gres"))
+    gres = [x for x in given.get("gres", "").split(",") if x.partition(":")[0] == "gpu"]
+    per_node = _count(given.get("gpus-per-node") or ",".join(gres))
     per_task, total = _count(given.get("gpus-per-task")), _count(given.get("gpus"))
     nodes = int(given["nodes"]) if given.get("nodes", "").isdecimal() else 0
     require(
@@ -178,7 +188,7 @@ def _resources(config: Config, chips: str | None, given: dict[str, str]) -> list
         flags += [f"--nodes={nodes}", *[f"--gpus-per-node={per_node}"] * (not asked)]
     elif total or (per_node and (nodes or "nodes" not in given)):
         check_layout(config, total or per_node * (nodes or 1))
-    if not given.keys() & {"ntasks", "ntasks-per-node"}:
+    if not given.keys() & {"ntasks", "ntasks-per-node", "ntasks-per-gpu"}:
         flags.append(f"--ntasks-per-node={per_node // per_task if per_node and per_task else 1}")
     if (per_node or per_task or total) and not given.keys() & {"cpus-per-task", "cpus-per-gpu"}:
         flags.append(f"--cpus-per-gpu={CPUS_PER_GPU}")
@@ -186,9 +196,9 @@ def _resources(config: Config, chips: str | None, given: dict[str, str]) -> list
 
 
 def _count(gpus: str | None) -> int:
-    """Of 4, h100:4 or gpu:h100:4. A type alone is one."""
-    counted = re.search(r"(?:^|:)(\d+)$", gpus or "")
-    return int(counted[1]) if counted else int(bool(gpus))
+    """Of 4, h100:4 or gpu:h100:4, or a list of such. A type alone is one."""
+    ends = (entry.rpartition(":")[2] for entry in (gpus or "").split(",") if entry)
+    return sum(int(end) if end.isdecimal() else 1 for end in ends)
 
 
 if __name__ == "__main__":

@@ -48,15 +48,15 @@ class Slice:
     has_run: bool = False
 
     def state(self) -> str:
-        """READY, PREEMPTED and so on; or else ABSENT, or UNKNOWN if gcloud fails."""
+        """READY, PREEMPTED and so on; or else ABSENT, or UNANSWERED if gcloud fails."""
         chosen = (f"--filter=name~/{self.name}$", "--format=value(state)")
         found = self.gcloud("list", *chosen, check=False, capture=True)
-        return "UNKNOWN" if found is None else found or "ABSENT"
+        return "UNANSWERED" if found is None else found or "ABSENT"
 
     def make_ready(self) -> None:
         """A first attempt that fails is a mistake; after a preemption it waits for capacity."""
         while (state := self.state()) != "READY":
-            lost = state in ("PREEMPTED", "TERMINATED")
+            lost = state in ("PREEMPTED", "TERMINATED", "UNKNOWN")  # as after a failed repair
             if lost:
                 log.info("The slice is %s; making it again", state.lower())
                 self.has_run = True
@@ -67,7 +67,9 @@ class Slice:
                 made = self.gcloud("create", self.name, *self.creation, check=not self.has_run)
                 if made is not None:
                     break
-            is_hopeless = state == "STOPPED" or (state == "UNKNOWN" and not self.has_run)
+            is_hopeless = state in ("STOPPED", "HIDDEN") or (
+                state == "UNANSWERED" and not self.has_run
+            )
             require(not is_hopeless, f"the slice's state is {state}; mend that first")
             time.sleep(self.pause)
         self.has_run = True
@@ -76,7 +78,7 @@ class Slice:
         """Each worker's. A failed connection is not a dead run, so only a lost slice gives none."""
         for tries in itertools.count(1):
             answer = self.on_workers(command, capture=True)
-            if answer is not None or self.state() not in ("READY", "UNKNOWN"):
+            if answer is not None or self.state() not in ("READY", "UNANSWERED"):
                 break
             if tries == TRIES_TO_CONNECT:
                 raise ZooError(f"{self.name} cannot be reached, and is still there; launch again")
@@ -84,7 +86,8 @@ class Slice:
         return (answer or "").split()
 
     def on_workers(self, command: str, *, capture: bool = False) -> str | None:
-        own = ("--worker=all", f"--command={command}")
+        # Without the last flag, a machine that vanishes would leave its connection hanging.
+        own = ("--worker=all", f"--command={command}", "--ssh-flag=-oServerAliveInterval=30")
         return self.gcloud("ssh", self.name, *own, check=False, capture=capture)
 
     def gcloud(
