@@ -7,9 +7,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 
+def count_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def in_threads(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with ThreadPoolExecutor(min(cores or 1, 16)) as pool:
+    with ThreadPoolExecutor(min(count_cores(), 16)) as pool:
         return list(pool.map(function, items))
 
 

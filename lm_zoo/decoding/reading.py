@@ -10,10 +10,13 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from flax import struct
+from flax import struct, traverse_util
 
 from lm_zoo.models.attention import Layout, Memory
 from lm_zoo.models.encoder_decoder import Translator
+from lm_zoo.models.layers import take_rows
+
+SLOTS = 16
 
 
 @struct.dataclass
@@ -31,6 +34,29 @@ class Reading:
             (self.cache, self.logits_RV, self.positions_R),
         )
         return Reading(cache, logits_RV, positions_R, self.memory, self.projected)
+
+    def reorder(self, parents_R: jax.Array, written: jax.Array) -> "Reading":
+        """As `take`, among beams that differ only in their last `written` keys and values.
+
+        A CPU moves just those, in place. The cache's room for them is a multiple of `SLOTS`.
+        """
+        cache = traverse_util.flatten_dict(self.cache)
+        long = {path: x for path, x in cache.items() if path[-1] in ("keys", "values")}
+        if not long or jax.default_backend() != "cpu":
+            return self.take(parents_R)
+        first = next(x for path, x in cache.items() if path[-1] == "filled") - written
+
+        def move(turn: jax.Array, long: Any) -> Any:
+            def moved(x_RKSH: jax.Array) -> jax.Array:
+                part = jax.lax.dynamic_slice_in_dim(x_RKSH, first + turn * SLOTS, SLOTS, 2)
+                part = take_rows(part, parents_R)
+                return jax.lax.dynamic_update_slice_in_dim(x_RKSH, part, first + turn * SLOTS, 2)
+
+            return jax.tree.map(moved, long)
+
+        rest = dataclasses.replace(self, cache={k: x for k, x in cache.items() if k not in long})
+        rest, long = rest.take(parents_R), jax.lax.fori_loop(0, -(-written // SLOTS), move, long)
+        return dataclasses.replace(rest, cache=traverse_util.unflatten_dict(rest.cache | long))
 
 
 @dataclasses.dataclass(frozen=True)

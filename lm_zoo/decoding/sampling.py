@@ -7,6 +7,8 @@ import jax.numpy as jnp
 
 from lm_zoo.decoding.search import Found, Request, Rules
 
+BLOCK = 256
+
 
 @dataclasses.dataclass(frozen=True)
 class Sampling:
@@ -39,9 +41,21 @@ class Sampling:
         return Found(tokens_BN, counts_B, found.ended_B | ending_B, done_B), chosen_B, None
 
     def choose(self, logits_BV: jax.Array, keys_B: jax.Array) -> jax.Array:
-        if self.temperature == 0:
-            return logits_BV.argmax(-1)
-        return jax.vmap(jax.random.categorical)(keys_B, self.filter(logits_BV))
+        """First a block of the vocabulary, then a token of it: the same odds, from few draws."""
+        logits_BV = self.filter(logits_BV) if self.temperature else logits_BV
+        padding = ((0, 0), (0, -logits_BV.shape[1] % BLOCK))
+        padded_BV = jnp.pad(logits_BV, padding, constant_values=-jnp.inf)
+        blocks = padded_BV.reshape(len(logits_BV), -1, BLOCK)
+        summarise = jax.nn.logsumexp if self.temperature else jnp.max
+
+        def pick(logits_BK: jax.Array, turn: int) -> jax.Array:
+            if not self.temperature:
+                return logits_BK.argmax(-1)
+            own_B = jax.vmap(jax.random.fold_in, (0, None))(keys_B, turn)
+            return jax.vmap(jax.random.categorical)(own_B, logits_BK)
+
+        block_B = pick(summarise(blocks, -1), 0)
+        return BLOCK * block_B + pick(blocks[jnp.arange(len(blocks)), block_B], 1)
 
     def filter(self, logits_BV: jax.Array) -> jax.Array:
         """Scaled logits, with -inf for each token that may not be drawn."""

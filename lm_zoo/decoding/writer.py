@@ -1,12 +1,14 @@
 """From prompts and options to text: settings, framing, batching and streaming."""
 
 import dataclasses
+import functools
 import logging
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import flax.linen as nn
+import jax
 import numpy as np
 
 from lm_zoo.config import Config
@@ -20,6 +22,7 @@ from lm_zoo.decoding.reading import Reader
 from lm_zoo.decoding.sampling import Sampling
 from lm_zoo.decoding.search import Rules, Search
 from lm_zoo.errors import require, suggestion
+from lm_zoo.models.roles import roles
 from lm_zoo.progress import progress_bar
 
 log = logging.getLogger(__name__)
@@ -75,9 +78,10 @@ class Writer:
         empty = [*self.tokenizer.opening, self.tokenizer.end_id] if self.reader.has_encoder else []
         wanted = [row for row, prompt in enumerate(prompts) if list(prompt) != empty]
         request = ([prompts[row] for row in wanted], keys[wanted], [limits[row] for row in wanted])
+        params = self._params_for(min(batch_size, len(wanted)) * search.width)
         outputs: dict[int, list[int]] = {}
         with progress_bar("Generating", len(wanted)) as report:
-            for at, new in self.decoder.finished(self.params, *request, search, rules, batch_size):
+            for at, new in self.decoder.finished(params, *request, search, rules, batch_size):
                 outputs[wanted[at]] = new
                 report(len(outputs), "texts")
         self._warn_of_cuts([limits[row] - len(new) for row, new in outputs.items()], rules)
@@ -93,7 +97,7 @@ class Writer:
         request = ([prompt], self._keys([prompt], seed), self._limits([prompt], settings))
         search, rules = self._search(settings), self._rules(settings)
         for (new,) in self.decoder.continuations(
-            self.params, *request, search, rules, 2, kept=kept
+            self._params_for(1), *request, search, rules, 2, kept=kept
         ):
             text = self.decode(prompt, new)
             whole = text.rstrip("\ufffd")  # a character's last bytes may be still to come
@@ -118,6 +122,23 @@ class Writer:
         settings = dataclasses.replace(self.defaults, **(implied | given))
         settings.resolve()
         return settings
+
+    def _params_for(self, rows: int) -> Any:
+        """A CPU multiplies one row in float32, and a user's own layers may too."""
+        module: Any = self.reader.module
+        is_ours = module.config.kind in ("gpt", "encoder_decoder")
+        is_ours &= module.config.attention == "standard"
+        is_rounded = is_ours and (rows > 1 or jax.default_backend() != "cpu")
+        return self._rounded_params if is_rounded else self.params
+
+    @functools.cached_property
+    def _rounded_params(self) -> Any:
+        """The matrices as the products take them, so that no call rounds them again."""
+        dtype = self.reader.module.dtype
+        return jax.tree.map(
+            lambda x, role: x.astype(dtype) if role == "matrix" else x,
+            *(self.params, roles(self.params)),
+        )
 
     def _warn_of_cuts(self, spare_tokens: list[int], rules: Rules) -> None:
         """A decoder is expected to run to its limit, and a translation is not."""

@@ -46,7 +46,12 @@ class TokenModel(nn.Module):
         x_BTD = x_BTD * config.base_width**-0.5 if config.scale_logits else x_BTD
         x_BTD = x_BTD / config.widening if config.mup_width else x_BTD
         return x_BTD, OutputLayer(
-            kernel_DV, config.vocab_size, config.logit_cap, self.dtype, bias_V
+            kernel_DV,
+            config.vocab_size,
+            config.logit_cap,
+            self.dtype,
+            bias_V,
+            config.tie_embeddings,
         )
 
 

@@ -16,7 +16,7 @@ from jax.typing import DTypeLike
 
 from lm_zoo.models import hooks
 from lm_zoo.models.config import ModelConfig
-from lm_zoo.models.matmul import project
+from lm_zoo.models.matmul import inner_products, project
 
 ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
     "gelu_tanh": functools.partial(nn.gelu, approximate=True),
@@ -123,10 +123,15 @@ class OutputLayer:
     cap: float | None = struct.field(pytree_node=False)
     dtype: DTypeLike = struct.field(pytree_node=False)
     bias_V: jax.Array | None = None
+    is_tied: bool = struct.field(pytree_node=False, default=False)
 
     def __call__(self, x: jax.Array) -> jax.Array:
         """Float32 logits; those of any padding columns can never win."""
-        logits = project(x, self.kernel_DV, self.dtype).astype(jnp.float32)
+        is_step = x.ndim == 2 and len(x) > 1 and jax.default_backend() == "cpu"  # of decoding
+        if self.is_tied and is_step:  # reads the table as it lies, where `project` transposes it
+            logits = inner_products(x.astype(self.dtype), self.kernel_DV.T.astype(self.dtype))
+        else:
+            logits = project(x, self.kernel_DV, self.dtype).astype(jnp.float32)
         if self.bias_V is not None:
             logits += self.bias_V
         if self.cap is not None:
