@@ -3,11 +3,14 @@
 import ctypes
 import functools
 import logging
+import mmap
 import os
 import platform
 import re
+import resource
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 from lm_zoo import hardware, hosts
 from lm_zoo.storage import cache_home
@@ -80,6 +83,23 @@ def keep_freed_memory() -> None:
         mallopt(_M_MMAP_MAX, 0)
         mallopt(_M_TRIM_THRESHOLD, -1)
         mallopt(_M_TOP_PAD, 2**26)
+        _ask_for_huge_pages()
+
+
+@functools.cache
+def _ask_for_huge_pages() -> None:
+    """Marks the addresses that the heap will grow into. None takes memory until it is used."""
+    limits = (resource.getrlimit(x)[0] for x in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    policy = Path("/proc/sys/vm/overcommit_memory")
+    is_strict = policy.exists() and policy.read_text().strip() == "2"
+    if is_strict or any(limit != resource.RLIM_INFINITY for limit in limits):
+        return  # there, addresses count as memory
+    libc, page = ctypes.CDLL(None), mmap.PAGESIZE
+    libc.malloc.restype, size = ctypes.c_void_p, os.sysconf("SC_PHYS_PAGES") // 2 * page
+    if start := libc.malloc(ctypes.c_size_t(size)):
+        first = ctypes.c_void_p(start - start % page)
+        libc.madvise(first, ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)
+        libc.free(ctypes.c_void_p(start))
 
 
 def restart_after(tokenize: Callable[[], object]) -> None:

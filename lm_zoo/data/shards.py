@@ -15,7 +15,7 @@ from lm_zoo.errors import UserError
 from lm_zoo.storage import is_remote, read_ranges
 
 BLOCK = 4096
-KEPT_TOKENS = 2**24  # a stream in a bucket, up to this size, is read once and held
+KEPT_TOKENS = 2**24  # a stream up to this size is read and checked once, for all of its rows
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -79,8 +79,8 @@ class TokenStream:
             if not shard.has_its_size(folder):
                 raise self._damaged(shard)
         self._kept: np.ndarray | None = None
-        if is_remote(folder) and len(self) <= KEPT_TOKENS:
-            self._kept = self.read(0, len(self))
+        if is_remote(folder):  # now, rather than in each of the threads that read a bucket
+            self.read(0, 1)
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -91,8 +91,13 @@ class TokenStream:
 
     def read(self, start: int, stop: int) -> np.ndarray:
         """Past its end the stream begins again."""
-        if self._kept is not None:
-            return self._kept[np.arange(start, stop) % len(self)]
+        if len(self) > KEPT_TOKENS or stop - start > BLOCK:
+            return self._read_shards(start, stop)
+        if self._kept is None:
+            self._kept = self._read_shards(0, len(self) + BLOCK)
+        return self._kept[start % len(self) :][: stop - start].copy()
+
+    def _read_shards(self, start: int, stop: int) -> np.ndarray:
         out = np.empty(stop - start, np.int32)
         filled = 0
         while filled < len(out):

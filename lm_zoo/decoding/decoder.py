@@ -173,7 +173,8 @@ class Decoder:
                 p.found, reading.logits_RV, new_RN, p.step, request, rules
             )
             if parents_R is not None:
-                reading, new_RN = reading.reorder(parents_R, p.step), new_RN[parents_R]
+                alike = (new_RN == new_RN[parents_R]).all(0).cumprod().sum()
+                reading, new_RN = reading.reorder(parents_R, alike, p.step), new_RN[parents_R]
             reading = self.reader.advance(params, reading, chosen_R)
             return _Progress(reading, new_RN.at[:, p.step].set(chosen_R), found, p.step + 1)
 

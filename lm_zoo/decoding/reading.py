@@ -16,7 +16,7 @@ from lm_zoo.models.attention import Layout, Memory
 from lm_zoo.models.encoder_decoder import Translator
 from lm_zoo.models.layers import take_rows
 
-SLOTS = 16
+SLOTS = 4
 
 
 @struct.dataclass
@@ -35,10 +35,10 @@ class Reading:
         )
         return Reading(cache, logits_RV, positions_R, self.memory, self.projected)
 
-    def reorder(self, parents_R: jax.Array, written: jax.Array) -> "Reading":
-        """As `take`, among beams that differ only in their last `written` keys and values.
+    def reorder(self, parents_R: jax.Array, alike: jax.Array, written: jax.Array) -> "Reading":
+        """As `take`, among beams with `written` new tokens, whose first `alike` are their parent's.
 
-        A CPU moves just those, in place. The cache's room for them is a multiple of `SLOTS`.
+        A CPU moves only the others' keys and values, in place. Their room is a multiple of `SLOTS`.
         """
         cache = traverse_util.flatten_dict(self.cache)
         long = {path: x for path, x in cache.items() if path[-1] in ("keys", "values")}
@@ -55,7 +55,8 @@ class Reading:
             return jax.tree.map(moved, long)
 
         rest = dataclasses.replace(self, cache={k: x for k, x in cache.items() if k not in long})
-        rest, long = rest.take(parents_R), jax.lax.fori_loop(0, -(-written // SLOTS), move, long)
+        long = jax.lax.fori_loop(alike // SLOTS, -(-written // SLOTS), move, long)
+        rest = rest.take(parents_R)
         return dataclasses.replace(rest, cache=traverse_util.unflatten_dict(rest.cache | long))
 
 

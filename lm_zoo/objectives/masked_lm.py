@@ -39,6 +39,7 @@ class MaskedLM(Noised):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._documented: dict[TokenStream, bool] = {}
         model, pairs = self.config.model, self.config.masking.next_sentence
         require(model.masked_head, "this model has no head that predicts masked tokens")
         require(
@@ -144,7 +145,9 @@ class MaskedLM(Noised):
         return batch["weights"] * (shown_BM == self.tokenizer.mask_id)
 
     def _has_documents(self, tokens: TokenStream) -> bool:
-        return len(tokens.between(self.tokenizer.end_id, 0)) < len(tokens)
+        if tokens not in self._documented:
+            self._documented[tokens] = len(tokens.between(self.tokenizer.end_id, 0)) < len(tokens)
+        return self._documented[tokens]
 
     def _stranger(
         self, tokens: TokenStream, own: Passage, length: int, rng: np.random.Generator
