@@ -15,6 +15,7 @@ from lm_zoo.errors import UserError
 from lm_zoo.storage import is_remote, read_ranges
 
 BLOCK = 4096
+LONGEST_ROW = 2**16
 KEPT_TOKENS = 2**24  # a stream up to this size is read and checked once, for all of its rows
 
 
@@ -91,10 +92,10 @@ class TokenStream:
 
     def read(self, start: int, stop: int) -> np.ndarray:
         """Past its end the stream begins again."""
-        if len(self) > KEPT_TOKENS or stop - start > BLOCK:
+        if len(self) > KEPT_TOKENS or stop - start > LONGEST_ROW:
             return self._read_shards(start, stop)
         if self._kept is None:
-            self._kept = self._read_shards(0, len(self) + BLOCK)
+            self._kept = np.resize(self._read_shards(0, len(self)), len(self) + LONGEST_ROW)
         return self._kept[start % len(self) :][: stop - start].copy()
 
     def _read_shards(self, start: int, stop: int) -> np.ndarray:

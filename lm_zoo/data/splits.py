@@ -60,6 +60,7 @@ class Split:
         reading = (config.document, *config.columns, config.quoted, config.encoding)
         chosen: list[object] = [] if self.only is None else [self.indices]
         chosen += ["in runs"] * (config.document == "line" and self.take != "all")
+        chosen += ["no header"] * (not config.header)
         return sources.digest(self.fingerprints, self.take, self.limit, reading, *chosen)
 
     def pieces(self, indices: Iterable[int] | None = None) -> Iterator[Piece]:

@@ -71,14 +71,14 @@ def split_table(
     require_short(header_line, str(path))
     headers = {s: next(csv.reader([header_line], delimiter=s, quoting=quoting)) for s in separators}
     separator = next((s for s in headers if is_header(headers[s])), separators[0])
-    header = headers[separator]
-    yield header_number, header
-
+    header, before = headers[separator], header_number - 1
     spaced = len(header) > 1 and all(name.startswith(" ") for name in header[1:])  # id, text
+    file = itertools.chain([header_line], file)
     rows = csv.reader(
         file, delimiter=separator, quoting=quoting, skipinitialspace=spaced, strict=True
     )
     try:
+        yield header_number, (header := next(rows))
         for row in rows:
             if any(map(str.strip, row)):
                 if any(row[len(header) :]):
@@ -87,10 +87,10 @@ def split_table(
                 doubtful = quoted is None and separator == "\t"
                 if doubtful and any("\n" in cell and "\t" in cell for cell in row):
                     raise csv.Error("a quoted cell spans rows (data.quoted=true accepts that)")
-                yield header_number + rows.line_num, row
+                yield before + rows.line_num, row
     except csv.Error as error:
         raise UserError(
-            f"{path} line {header_number + rows.line_num}: {error}; "
+            f"{path} line {before + rows.line_num}: {error}; "
             f"quote cells that hold {separator!r}{way_out}"
         ) from None
 
@@ -99,7 +99,9 @@ def _sheet_rows(
     lines: Iterator[str], path: Path, config: DataConfig, needed: Sequence[str], keep_empty: bool
 ) -> Iterator[tuple[str, Cells]]:
     def is_header(cells: list[str]) -> object:
-        return _matching(cells, needed[0]) if needed and config.header else len(cells) > 1
+        if needed and config.header:
+            return _matching(cells, needed[0])
+        return len(cells) > 1 or list(needed) == ["1"]  # a lone column may hold any other mark
 
     separators = SEPARATORS.get(file_format(path)[0], SEPARATORS[".tsv"])
     way_out = ', or set --config.data.quoted=false if " is ordinary text here'

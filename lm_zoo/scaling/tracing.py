@@ -37,9 +37,9 @@ def flops_per_token(config: Config, seq_len: int) -> float:
     objective, row = objective_and_row(config, seq_len)
     frozen, carry = objective.frozen(), objective.initial_carry(1)
     with hooks.using(_Counting()):
-        trace = jax.make_jaxpr(lambda params: objective.sums(params, frozen, carry, row, None))(
-            parameter_shapes(objective.module)
-        )
+        trace = jax.make_jaxpr(
+            lambda params, row: objective.sums(params, frozen, carry, row, None)
+        )(parameter_shapes(objective.module), row)
     return 3 * count_flops(trace.jaxpr) / seq_len
 
 

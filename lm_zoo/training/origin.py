@@ -86,7 +86,7 @@ def adopt(config: Config, origin: Config) -> None:
     if theirs.positions != "learned":  # no table limits it
         kept["context"] = max(theirs.context, ours.context, config.seq_len)
     elif (
-        config.reads_examples or config.data.cut_long_pairs
+        config.reads_examples or config.data.cut_long_pairs or config.data.skip_long_pairs
     ) and "seq_len" not in config.overridden:
         config.seq_len = min(config.seq_len, theirs.context)
     for name in ("pretrained", "kind", "lowercase", "end_token", "min_count", "punctuation"):

@@ -16,7 +16,15 @@ from lm_zoo.config import DURATIONS, Config
 from lm_zoo.data.tokenizer import Tokenizer
 from lm_zoo.errors import UserError, require
 from lm_zoo.locks import alone_in
-from lm_zoo.storage import as_path, foreign_names, read_json, read_record, write_json, write_whole
+from lm_zoo.storage import (
+    as_path,
+    foreign_names,
+    names_in,
+    read_json,
+    read_record,
+    write_json,
+    write_whole,
+)
 
 FORMAT = 2
 # What may differ on resume, because it leaves the experiment the same.
@@ -56,7 +64,12 @@ class Workdir:
 
     def record(self) -> dict[str, Any] | None:
         """The content of config.json, if this folder is a workdir."""
-        return read_record(self._record_path, FORMAT)
+        record = read_record(self._record_path, FORMAT)
+        require(
+            not record or record["lm_zoo"]["format"] == FORMAT,
+            f"{self.path} is from before the first release; open it with the commit in config.json",
+        )
+        return record
 
     def config(self) -> Config:
         config = Config()
@@ -112,7 +125,9 @@ class Workdir:
         underived = {"steps"} if not config.steps else set()
         underived |= {"model.vocab_size"} if not config.model.vocab_size else set()
         free = {*FREE_FIELDS, *DURATIONS[1:], *underived}
-        free |= {"init"} if _has_moved(saved.init or "", config.init or "") else set()
+        has_steps = any(map(str.isdecimal, names_in(self.checkpoints)))
+        if has_steps and _has_moved(saved.init or "", config.init or ""):
+            free.add("init")
         differences = fields.differences(saved, config, free)
         origins = {"data.train": saved.data.train, "data.valid": saved.data.valid}
         origins["ppo.pretraining"] = saved.ppo.pretraining
