@@ -9,7 +9,8 @@ import pytest
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
 _scratch = tempfile.TemporaryDirectory()
 os.environ["LM_ZOO_CACHE"] = _scratch.name
-os.environ["JAX_COMPILATION_CACHE_DIR"] = os.path.join(_scratch.name, "compiled")
+if "PYTEST_XDIST_WORKER" not in os.environ:  # the workers share what they compile
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = os.path.join(_scratch.name, "compiled")
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -20,6 +21,8 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every command compiles the
 def pytest_addoption(parser):
     about = "how many of a task's examples to set beside a peer's answers"
     parser.addoption("--examples", type=int, default=30, help=about)
+    about = "put every kind of run through the faults, with so many SIGKILLs in all"
+    parser.addoption("--kills", type=int, default=0, help=about)
 
 
 @pytest.fixture

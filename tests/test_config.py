@@ -3,6 +3,7 @@ import pytest
 import lm_zoo
 from lm_zoo import fields
 from lm_zoo.configs import FOLDER, shipped_names
+from lm_zoo.unread import unread_overrides
 
 
 def overridden(name="gpt2/tiny", **texts):
@@ -86,3 +87,17 @@ def test_any_duration_replaces_the_configs_own(field, value, steps):
     config = lm_zoo.load_config("gpt2/tiny")
     setattr(config, field, value)
     assert config.resolve().fit_duration(rows_per_epoch=160, parameters=4096) == steps
+
+
+@pytest.mark.parametrize(
+    ("name", "read", "unread"),
+    [
+        ("gpt2/tiny", {"z_loss": 0.1, "optimizer.beta2": 0.9}, {"model.cell": "gru"}),
+        ("lstm/tiny", {"model.cell": "gru", "model.layers": 2}, {"model.norm": "rms"}),
+        ("ngram/tiny", {"model.order": 2}, {"model.layers": 2, "steps": 3}),
+        ("align/dpo", {"dpo.beta": 0.2}, {"label_smoothing": 0.1, "ppo.clip": 0.1}),
+        ("palm/tiny", {"optimizer.beta1": 0.5}, {"optimizer.beta2": 0.9}),
+    ],
+)
+def test_an_override_that_the_run_never_reads_is_named(name, read, unread):
+    assert unread_overrides(lm_zoo.load_config(name, read | unread)) == sorted(unread)

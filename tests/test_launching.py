@@ -81,6 +81,8 @@ def test_slurm_gets_the_configs_pod_the_users_flags_and_quoted_text(tmp_path):
     [
         ("--chips=h100:16 --gpus-per-task=4", "--nodes=2 --ntasks-per-node=2 --cpus-per-gpu=4"),
         ("--chips=a100:8 -N2 -c8", "--nodes=2 --gpus-per-node=4 --ntasks-per-node=1"),
+        ("--chips=h100:16 --gres=gpu:4,lscratch:100", "--nodes=4 --ntasks-per-node=1"),
+        ("--gres=tmpspace:10G --ntasks-per-gpu=1", "--nodes=1 --gpus-per-node=8 --cpus-per-gpu=4"),
         ("--gres=gpu:h100", "--ntasks-per-node=1 --cpus-per-gpu=4"),
         ("--ntasks-per-node=8", "--nodes=1 --gpus-per-node=8 --cpus-per-gpu=4"),
     ],
@@ -119,3 +121,10 @@ def test_a_sweep_gets_an_array_for_each_of_its_pods(tmp_path):
     asked = [re.search(r"--nodes=(\d+).*--array=(\S+)%2", job).groups() for job in jobs[1:]]
     assert asked[:4] == [("1", "0"), ("4", "1"), ("8", "2,3"), ("16", "4")]
     assert asked[-1] == ("192", "7")
+
+
+def test_gpus_that_slurm_has_dealt_out_are_not_shared_again(monkeypatch):
+    second = Cluster(4, 1, local_count=2, local_index=1)
+    assert own_gpus(second, 4) == [2, 3]
+    monkeypatch.setenv("SLURM_GPUS_PER_TASK", "h100:4")
+    assert own_gpus(second, 4) == [0, 1, 2, 3]

@@ -45,11 +45,12 @@ assert state() == before
 
 
 def test_imports_point_one_way():
+    opened = {"loading", "trained", "language_model", "ngram_model", "word_vectors", "harness"}
     layers = [
         {"models", "data"},
         {"ngram"},
         {"objectives", "decoding", "formats"},
-        {"training", "evaluation", "scaling", "sweeps"},
+        {"training", "evaluation", "scaling", "sweeps", *opened},
         {"laws"},
         {"reporting"},
         {"cli"},

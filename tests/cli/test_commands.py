@@ -1,13 +1,12 @@
 import json
 import os
 import pty
-import shutil
 
 import pytest
 
 import lm_zoo
 from lm_zoo.cli.main import COMMANDS
-from tests.helpers import ROOT, assert_same_state, losses, run, start, train_flags
+from tests.helpers import run, start, train_flags
 
 
 def in_a_terminal(*arguments):
@@ -98,22 +97,6 @@ def test_a_terminal_gets_the_same_text_as_a_stream(trained):
         model.generate("caf\udce9")
     with pytest.raises(lm_zoo.UserError, match="ids from 0 to"):
         model.writer.write([[9999]])
-
-
-def test_an_attention_in_an_outside_file_trains_resumes_and_generates(book, tmp_path):
-    variant, workdir = shutil.copy(ROOT / "examples" / "alibi.py", tmp_path), tmp_path / "run"
-    changes = {"model.dropout": 0.1}
-    run(*train_flags(book, tmp_path / "straight", changes, variant))
-    run(*train_flags(book, workdir, changes | {"stop_at": 5}, variant))
-    run(*train_flags(book, workdir, changes, variant))
-    assert losses(workdir) == losses(tmp_path / "straight")
-    assert_same_state(workdir, tmp_path / "straight")
-
-    generate = ("generate", f"--model={workdir}", "--prompt=the", "--max_tokens=5")
-    assert run(*generate, f"--config={variant}")[0].strip()
-    _, refusal = run(*generate, status=2)
-    assert "'alibi'" in refusal
-    assert "--config=FILE" in refusal
 
 
 def test_plan_counts_the_largest_model_without_jax():

@@ -1,3 +1,5 @@
+import contextlib
+import dataclasses
 import json
 import tracemalloc
 
@@ -91,6 +93,42 @@ def test_a_host_reads_its_own_rows_of_a_mixture(book, tmp_path, has_valid):
     placement.own_shards = [1, 3]
     own = Feed(objective, corpus, placement).batch(1)["inputs"]
     np.testing.assert_array_equal(own, whole.reshape(4, 500, -1)[1::2].reshape(1000, -1))
+
+
+def test_no_source_of_a_mixture_is_left_out_for_a_bad_cache(files, tmp_path):
+    changes = {"data.train": [files / "0.txt", files / "1.txt"], "data.weights": [1, 1]}
+    config = tiny_config(files, changes | {"data.cache": tmp_path / "cache"})
+    (second,) = lm_zoo.prepare(config).others
+    shard = second.folder / second.shards[0].file
+    shard.write_bytes((whole := shard.read_bytes())[:-9])
+    with pytest.raises(lm_zoo.UserError, match=second.folder.name):
+        lm_zoo.train(config, tmp_path / "run")
+    (second.folder / "manifest.json").unlink()  # as an interrupted build leaves it
+    assert len(lm_zoo.prepare(config, mend=False).others[0]) == len(second)
+    assert shard.read_bytes() == whole
+
+
+@pytest.mark.parametrize("name", ["bert/tiny", "bart/tiny"])
+def test_workers_build_the_loops_own_batches_and_pass_on_a_refusal(
+    name, chapters, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "lm_zoo.py").write_text("raise SystemExit")  # which no worker may import
+    changes = {"data.cache": tmp_path, "phases.seq_lens": [16], "phases.seq_lens_until": [0.6]}
+    config = tiny_config(chapters, changes, name).resolve()
+    corpus, placement = lm_zoo.prepare(config), Placement(8, None)
+    objective = build_objective(config, build_module(config.model, "float32"), corpus.tokenizer)
+    with contextlib.closing(Feed(objective, corpus, placement, workers=2)) as shared:
+        for step in range(5, 12):
+            expected = Feed(objective, corpus, placement).batch(step)
+            np.testing.assert_equal(shared.batch(step), expected)
+    corpus = dataclasses.replace(corpus, train=read_tokens(corpus.train.folder))  # as yet unread
+    (corpus.train.folder / corpus.train.shards[0].file).unlink()
+    with (
+        contextlib.closing(Feed(objective, corpus, placement, workers=1)) as shared,
+        pytest.raises(lm_zoo.UserError, match="is damaged"),
+    ):
+        shared.batch(0)
 
 
 def test_shuffling_300b_tokens_takes_no_memory_to_speak_of(tmp_path):

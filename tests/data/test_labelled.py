@@ -6,7 +6,8 @@ from hypothesis import strategies
 
 import lm_zoo
 from lm_zoo.data.config import DataConfig
-from lm_zoo.data.labelled import entities, read_examples, with_words
+from lm_zoo.data.labelled import read_examples
+from lm_zoo.data.tagged import entities, with_words
 from lm_zoo.training.labelled_text import LabelledText, split_examples
 from tests.helpers import DATA
 
@@ -162,3 +163,42 @@ def test_a_folder_of_several_splits_is_not_merged(tmp_path):
         (tmp_path / name).write_text(TSV)
     with pytest.raises(lm_zoo.UserError, match="several splits"):
         read_examples("classify", str(tmp_path), DataConfig())
+
+
+def test_a_minus_is_a_label_except_among_pairs(tmp_path):
+    found = read(tmp_path, "signs.csv", "text,label\na,+\nb,-\n")
+    assert [example.label for example in found] == ["+", "-"]
+    assert len(read(tmp_path, "snli.csv", "premise,hypothesis,label\na,b,neutral\nc,d,-\n")) == 1
+
+
+TAGGED_WORDS = strategies.tuples(
+    strategies.text('a\u00e9\u5929.",;1', min_size=1), strategies.sampled_from(["O", "B-A", "B-C"])
+)
+
+
+@hypothesis.given(
+    strategies.lists(strategies.lists(TAGGED_WORDS, min_size=1, max_size=4), min_size=1),
+    strategies.sampled_from([" ", "\t", " NN  "]),
+    strategies.sampled_from(["\n", "\r\n", " \n"]),
+    strategies.integers(0, 200),
+)
+def test_a_conll_file_reads_back_and_a_cut_one_opens_or_is_refused(
+    tmp_path_factory, sentences, between, newline, cut
+):
+    folder = tmp_path_factory.mktemp("conll")
+    blocks = (newline.join(map(between.join, sentence)) for sentence in sentences)
+    text = "\ufeff" + (3 * newline).join(blocks)
+    found = read(folder, "a.conll", text, "tag")
+    assert [list(zip(x.text.split(), x.label, strict=True)) for x in found] == sentences
+    try:
+        assert all(len(x.words) == len(x.label) for x in read(folder, "a.conll", text[:cut], "tag"))
+    except lm_zoo.UserError as error:
+        assert "a.conll" in str(error)
+
+
+def test_a_text_beyond_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("lm_zoo.data.files.LONGEST_TEXT", 20)
+    files = {"classify": "text,label\n" + "a " * 11 + ",1\n", "tag": "a" * 21 + " O\n"}
+    for task, content in files.items():
+        with pytest.raises(lm_zoo.UserError, match="over 20 characters, the limit"):
+            read(tmp_path, "a.csv" if task == "classify" else "a.txt", content, task)

@@ -134,4 +134,7 @@ def test_a_long_pair_is_refused_or_counted(tmp_path, caplog):
         translation(tmp_path, pairs)
     objective, corpus = translation(tmp_path, pairs, {"data.skip_long_pairs": True})
     assert "1 of 3 pairs are longer" in caplog.text
+    objective.config.overridden.remove("data.skip_long_pairs")  # as if the config alone had set it
+    with pytest.raises(lm_zoo.UserError, match="1 of 3 pairs"):
+        build_objective(objective.config, objective.module, corpus.tokenizer).check(corpus)
     assert objective.train_batch(corpus.train, range(1), 128)["segments"].max() == 2

@@ -48,6 +48,7 @@ SAVED = {
     "windows.jsonl": json_lines("TEXT").replace("}\n", "}\r\n\r\n").encode("utf-8-sig"),
     "c4.json.gz": gzip.compress(json_lines().encode(), mtime=0),
     "two_frames.jsonl.zst": zstd(json_lines().encode()[:30]) + zstd(json_lines().encode()[30:]),
+    "list.json": json.dumps([{"text": text} for text in TEXTS], indent=1).encode(),
     "rows.parquet": parquet(),
 }
 
@@ -103,7 +104,8 @@ def test_folders_and_globs_are_sorted_and_skip_hidden_files(tmp_path, caplog):
         ("a.jsonl", b'{"body": "a"}\n', "line 1 has no column 'text'.*body"),
         ("a.jsonl", b'{"text": 3}\n', "holds int"),
         ("a.jsonl", b'{"text": "\\ud83d"}\n', "surrogate"),
-        ("a.json", b'[{"text": "a"}]\n', "one object a line"),
+        ("a.json", b'["a"]\n', "item 1 is not a JSON object"),
+        ("a.json", b"[" * 100_000, "line 1 is not JSON"),
         ("a.parquet", parquet()[:-9], "not a whole Parquet"),
         ("a.bin", b"weights", "llm.c"),
     ],
@@ -113,6 +115,13 @@ def test_a_file_in_doubt_is_refused_by_name(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(UserError, match=f"{name}.*{message}"):
         documents(tmp_path)
+
+
+def test_a_table_with_no_header_loses_nothing_of_its_first_row(tmp_path):
+    (tmp_path / "a.csv").write_text('1,"one\nline"\n2,two\n')
+    assert documents(tmp_path, header=False, column="2") == ["one\nline", "two"]
+    (tmp_path / "a.csv").write_text("one; two\nthree\n")
+    assert documents(tmp_path, header=False, column="1") == ["one; two", "three"]
 
 
 def test_quotes_can_be_ordinary_text(tmp_path):

@@ -57,6 +57,7 @@ def local_tfds(tmp_path, monkeypatch):
 def hub(tmp_path):
     """The environment that points the hub's client at a stand-in holding one data set."""
     stored = {"README.md": b"not data", "data/test.parquet": b"never to be fetched"}
+    stored["data/train-old/test.parquet"] = b"below the glob, whose * crosses no folder"
     for index, texts in enumerate((TEXTS[:5], TEXTS[5:])):
         pyarrow.parquet.write_table(pyarrow.table({"text": texts}), out := io.BytesIO())
         stored[f"data/train-{index}.parquet"] = out.getvalue()
@@ -104,7 +105,7 @@ def test_tfds_trains_as_files_do(files, local_tfds, tmp_path):
 
 
 def test_parquet_from_the_hub_trains_as_files_do(files, hub, tmp_path):
-    source = "hf://datasets/zoo/prose/data/train-*.parquet"
+    source = "hf://datasets/zoo/prose@refs/convert/parquet/data/train-*.parquet"
     run(*train_flags(files, tmp_path / "from_files"))
     run(*train_flags(source, tmp_path / "from_hub"), env=hub)
     assert losses(tmp_path / "from_hub") == losses(tmp_path / "from_files")

@@ -58,6 +58,7 @@ def model_for(name="gpt2/tiny", words=40, **fields):
         {"name": "modern/tiny", "kv_heads": 1, "window": 4},
         {"name": "gpt3/tiny", "window": 3},
         {"name": "palm/tiny"},
+        {"name": "lstm/tiny"},
         {"attention": "alibi", "positions": "none"},
     ],
     ids=str,
@@ -75,6 +76,16 @@ def test_an_encoder_decoders_cached_batch_equals_each_source_alone(name):
         for step in range(12):
             logits[step, [2, *new[:step]]] = -np.inf
         assert logits.argmax(-1).tolist() == new
+
+
+def test_new_prompt_lengths_and_a_short_last_batch_seldom_compile():
+    _, module, params = random_model(layers=1, context=64)
+    decoder = Decoder(Reader(module, 64, 40, 2))
+    for length in range(1, 33):
+        prompts = [[5] * length] * (3 + length % 2)
+        limits, keys = [1 + length % 5] * 4, np.zeros((4, 2), np.uint32)
+        assert len(dict(decoder.finished(params, prompts, keys, limits, GREEDY, FREE, 4))) > 2
+    assert decoder._start._cache_size() == decoder._extend._cache_size() == 2
 
 
 @pytest.mark.parametrize("name", ["gpt2/tiny", "bart/tiny"])

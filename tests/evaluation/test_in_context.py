@@ -74,6 +74,9 @@ def test_the_scored_tokens_cover_the_whole_ending(model, context, ending):
     assert model.tokenizer.decode(text.ids[-text.scored :]).endswith(ending)
     assert model.tokenizer.decode(text.ids, controls=False) == context + ending
     assert len(text.ids) > text.scored
+    assert -np.inf < model.continuations.score([[text]])[0][0][0].log_probability < 0
+    alone = model.tokenizer.encode(context)
+    assert not context or text.ids[: len(alone)] != alone  # a token does span the join
 
 
 def test_no_item_is_its_own_shot_and_draws_follow_the_seed(tmp_path):

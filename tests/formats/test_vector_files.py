@@ -31,6 +31,20 @@ def test_a_file_reads_back_exactly_and_a_cut_one_is_refused(tmp_path_factory, wo
             read_vectors(path)
 
 
+@given(st.sampled_from(["a.txt", "a.bin"]), st.integers(0, 60), st.binary(max_size=4))
+def test_a_damaged_file_opens_or_is_refused_by_name(tmp_path_factory, name, place, filler):
+    path = tmp_path_factory.mktemp("damaged") / name
+    write_vectors(["a", "天下", "c"], np.arange(9).reshape(3, 3) / 4, path)
+    whole = path.read_bytes()
+    path.write_bytes(whole[:place] + filler + whole[place + 2 :])
+    try:
+        found, vectors = read_vectors(path)
+        assert len(found) == len(vectors)
+        assert np.isfinite(vectors).all()
+    except lm_zoo.UserError as error:
+        assert name in str(error)
+
+
 @pytest.mark.parametrize(
     "saved",
     [

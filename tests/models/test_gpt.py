@@ -2,9 +2,10 @@ import jax
 import numpy as np
 import pytest
 
+import lm_zoo
 from lm_zoo.models.layers import Dropout
 from lm_zoo.objectives.next_token import document_layout
-from tests.helpers import logits_of, random_model
+from tests.helpers import ROOT, logits_of, random_model
 
 TOKENS = np.random.default_rng(1).integers(1, 50, size=(2, 20))
 
@@ -48,9 +49,12 @@ def test_the_modern_model_is_the_published_recipe():
     np.testing.assert_allclose(found, modern_by_hand(params, TOKENS[0]), atol=5e-5)
 
 
-@pytest.mark.parametrize("name", ["gpt2/tiny", "modern/tiny"])
-def test_a_packed_document_has_the_logits_that_it_has_alone(name):
-    _, module, params = random_model(name)
+@pytest.mark.parametrize(
+    "fields", [{}, {"name": "modern/tiny"}, {"attention": "alibi", "positions": "none"}], ids=str
+)
+def test_a_packed_document_has_the_logits_that_it_has_alone(fields):
+    lm_zoo.load_config(ROOT / "examples" / "alibi.py")
+    _, module, params = random_model(**fields)
     logits, packed = logits_of(module, params), TOKENS.copy()
     packed[:, 7] = 0
     alone = logits(packed[:, 7:])

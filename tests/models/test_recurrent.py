@@ -19,6 +19,7 @@ MODELS = {
     "bahdanau": {"name": "seq2seq/tiny"},
     "sutskever": {"name": "seq2seq/tiny", "alignment_width": 0, "cell": "lstm"},
 }
+EVERY_READER = MODELS | {name: {"name": f"{name}/tiny"} for name in ("gpt2", "bart")}
 X = np.random.default_rng(0).standard_normal((2, 5, 3), np.float32)
 
 
@@ -72,7 +73,7 @@ def test_gradients_after_the_loop_are_autodiffs(name, monkeypatch):
     assert relative_error(found, gradient()) < 1e-5
 
 
-@pytest.mark.parametrize("fields", MODELS.values(), ids=MODELS)
+@pytest.mark.parametrize("fields", EVERY_READER.values(), ids=EVERY_READER)
 def test_a_text_has_the_same_logits_alone_packed_and_padded_through_the_cache(fields):
     _, module, params = random_model(**fields)
     rng, reader = np.random.default_rng(0), Reader(module, 32, 50, 0)

@@ -93,6 +93,17 @@ def test_a_carried_state_and_sparse_updates_resume_exactly(family, config_of, wo
     assert_same_state(tmp_path, workdir_of(family))
 
 
+def test_a_nan_in_glove_stops_the_run_and_keeps_its_vectors(config_of, tmp_path, monkeypatch):
+    lm_zoo.train(config_of("glove", {"stop_at": 4}), tmp_path)
+    good, update = lm_zoo.load(tmp_path).vectors, Trainer.update
+    monkeypatch.setattr(
+        Trainer, "update", lambda self, x, *_, of: update(self, x | {"logs": x["logs"] * np.nan})
+    )
+    with pytest.raises(lm_zoo.DivergedError, match="step 4 is kept"):
+        lm_zoo.train(config_of("glove", {"checkpoint_every": 1, "keep_checkpoints": 1}), tmp_path)
+    np.testing.assert_array_equal(lm_zoo.load(tmp_path).vectors, good)
+
+
 def test_each_lane_goes_on_where_it_stopped_and_an_epoch_has_every_token():
     class Counting:
         def __len__(self):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import lm_zoo
-from lm_zoo.data.labelled import Example
+from lm_zoo.data.example import Example
 from lm_zoo.models.names import flatten
 from lm_zoo.objectives.framing import END, START, Framer
 from lm_zoo.training.metrics import read_metrics

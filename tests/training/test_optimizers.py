@@ -29,15 +29,29 @@ def test_schedules(schedule, after_warm_up):
     assert rates == pytest.approx([0.5, 1, *after_warm_up])
 
 
-@pytest.mark.parametrize("kind", ["adamw", "muon", "sgd"])
-@pytest.mark.parametrize("name", ["gpt2/tiny", "modern/tiny"])
-def test_decay_shrinks_matrices_and_spares_gains_and_biases(kind, name):
-    params = jax.tree.map(np.ones_like, random_model(name)[2])
-    optimizer = make_optimizer(OptimizerConfig(kind=kind), lambda _: 0.5, "float32")
+SPARED = ("scale", "bias", "_mix", "score")
+DECAYED = ("kernel", "embedding", "head")
+TRANSFORMERS = ("gpt1", "gpt2", "gpt3", "llama", "palm", "modern", "bert", "bart", "transformer")
+
+
+@pytest.mark.parametrize(
+    ("family", "scan", "kind"),
+    [
+        *((family, scan, "adamw") for family in TRANSFORMERS for scan in (False, True)),
+        *((family, False, "adamw") for family in ("nplm", "rnn", "gru", "lstm", "seq2seq", "elmo")),
+        *(("gpt2", True, kind) for kind in ("muon", "sgd", "adafactor")),
+    ],
+)
+def test_decay_shrinks_kernels_and_spares_gains_and_biases(family, scan, kind):
+    """By name, because a stack of gains has the rank of a matrix."""
+    params = jax.tree.map(np.ones_like, random_model(f"{family}/tiny", scan=scan)[2])
+    optimizer = make_optimizer(OptimizerConfig(kind=kind), lambda _: 1.0, "float32")
     zero = jax.tree.map(np.zeros_like, params)
-    updates, _ = jax.jit(optimizer.update)(zero, optimizer.init(params), params)
-    for path, update in flatten(updates).items():
-        np.testing.assert_allclose(update, -0.05 if update.ndim == 2 else 0, err_msg=path)
+    updates, _ = jax.jit(lambda x, y: optimizer.update(x, optimizer.init(y), y))(zero, params)
+    assert scan == any("scanned" in name for name in flatten(updates))
+    for name, update in flatten(updates).items():
+        assert name.endswith(SPARED + DECAYED)
+        np.testing.assert_allclose(update, -0.1 * name.endswith(DECAYED), err_msg=name)
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("bfloat16", 5e-2)])

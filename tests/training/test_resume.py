@@ -6,15 +6,21 @@ import shutil
 import signal
 import time
 
+import jax
 import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import lm_zoo
 from lm_zoo.errors import ZooError
+from lm_zoo.models.build import build_module
+from lm_zoo.objectives.build import build_objective
 from lm_zoo.training.checkpoints import saved_steps
+from lm_zoo.training.feed import Feed
 from lm_zoo.training.metrics import read_metrics
+from lm_zoo.training.placement import Placement
 from lm_zoo.training.trainer import Trainer
+from lm_zoo.training.workdir import Workdir
 from tests import helpers
 from tests.helpers import assert_same_state, losses, prose, run, start, tiny_config, train_flags
 
@@ -45,12 +51,12 @@ def test_three_fresh_processes_equal_one_across_warm_up_decay_and_epochs(tmp_pat
 
 @pytest.mark.pods
 def test_kills_and_signals_at_arbitrary_moments_change_no_bit(book, tmp_path):
-    changes = DROPOUT | {"steps": 600, "checkpoint_every": 20, "dtype": "bfloat16"}
+    changes = DROPOUT | {"steps": 300, "checkpoint_every": 20, "dtype": "bfloat16"}
     run(*train_flags(book, tmp_path / "straight", changes))
     workdir, rng = tmp_path / "killed", random.Random(0)
     flags = train_flags(book, workdir, changes)
 
-    signals = [signal.SIGKILL, signal.SIGTERM, signal.SIGKILL, signal.SIGINT, signal.SIGKILL]
+    signals = [signal.SIGKILL, signal.SIGTERM, signal.SIGINT]
     for number in signals:
         step = len(read_metrics(workdir)) + rng.randrange(5, 40)
         with start(*flags) as process:
@@ -68,9 +74,9 @@ def test_kills_and_signals_at_arbitrary_moments_change_no_bit(book, tmp_path):
     events = EventAccumulator(str(workdir / "tensorboard")).Reload().Scalars("loss")
     assert [(event.step, event.value) for event in events] == losses(workdir)
     assert sorted(path.name for path in (workdir / "checkpoints").iterdir()) == [
-        "560",
-        "580",
-        "600",
+        "260",
+        "280",
+        "300",
     ]
 
 
@@ -79,6 +85,15 @@ def test_any_number_of_devices_gives_the_same_losses(book, trained, tmp_path):
     """`trained` ran on 4. This run moves from 8 to 2 to 1, with its data and its workdir."""
     workdir = tmp_path / "run"
     run(*train_flags(book, workdir, {"stop_at": 4}), devices=8)
+    config, saved = Workdir(workdir).config(), helpers.final_state(workdir)
+    corpus, batches = lm_zoo.prepare(config), []
+    objective = build_objective(config, build_module(config.model, "float32"), corpus.tokenizer)
+    for devices in (2, 1):
+        trainer = Trainer(config, objective, Placement(8, None, jax.devices()[:devices]))
+        trainer.restore(helpers.final_state(workdir), "the run")
+        jax.tree.map(np.testing.assert_array_equal, trainer.snapshot(), saved)
+        batches.append(Feed(objective, corpus, trainer.placement).batch(4))
+    jax.tree.map(np.testing.assert_array_equal, *batches)
     run(*train_flags(book, workdir, {"stop_at": 8, "micro_batch_size": 1}), devices=2)
     moved, renamed = workdir.rename(tmp_path / "moved"), shutil.copy(book, tmp_path / "other.txt")
     run(*train_flags(renamed, moved, {"data.cache": tmp_path / "cache", "model.remat": True}))

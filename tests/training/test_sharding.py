@@ -1,18 +1,14 @@
-import json
 import shutil
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
 import pytest
-import xxhash
 
 import lm_zoo
 from lm_zoo.models import kernels
 from lm_zoo.models.build import parameter_shapes, with_scan
 from lm_zoo.models.names import flatten, put, unflatten
 from lm_zoo.scaling.layouts import MeshShape
-from lm_zoo.training import checkpoints
 from lm_zoo.training.analysis import abstract_step
 from lm_zoo.training.checksums import checksums
 from lm_zoo.training.mesh import Mesh
@@ -91,30 +87,6 @@ def test_a_checksum_ignores_the_split_and_sees_any_bit_or_swap():
         others.append(flipped := array.copy())
         flipped.view(np.uint32).flat[place // 32] ^= np.uint32(1 << place % 32)
     assert all(checksums({"kernel": other}) != expected for other in others)
-
-
-def test_a_workdir_of_format_1_opens_and_resumes(book, trained, tmp_path):
-    """Its layers are apart, and its checksums XXH3."""
-    workdir = shutil.copytree(
-        trained, tmp_path / "run", ignore=shutil.ignore_patterns("checkpoints")
-    )
-    items, progress = checkpoints.restore_newest(trained / "checkpoints", [8], checkpoints.ITEMS)
-    notes = {"progress": progress, "checksums": {}}
-    for item, arrays in items.items():
-        old = {
-            name.replace("scanned.layers_0_1_1", "layer_0"): x[0] if "scanned" in name else x
-            for name, x in arrays.items()
-        }
-        notes["checksums"][item] = {
-            k: xxhash.xxh3_64_hexdigest(x.tobytes()) for k, x in old.items()
-        }
-        ocp.PyTreeCheckpointer(use_ocdbt=False).save(workdir / "checkpoints" / "8" / item, old)
-    (workdir / "checkpoints/8/notes").mkdir()
-    (workdir / "checkpoints/8/notes/metadata").write_text(json.dumps(notes))
-    expected = lm_zoo.load(trained, step=8).params
-    jax.tree.map(np.testing.assert_array_equal, lm_zoo.load(workdir, fsdp=2).params, expected)
-    lm_zoo.train(tiny_config(book), workdir)
-    assert losses(workdir) == losses(trained)
 
 
 def test_a_trace_covers_the_chosen_steps(book, tmp_path):
