@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import lm_zoo
-from scripts.benchmark.harness import isolated, print_header, print_row
+from scripts.benchmark.harness import measured, print_header, print_row
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,14 +22,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     """Each draws its own shots, so their accuracies differ by chance."""
-    print_header("contestant", "seconds", "accuracy", "against the peer's best")
-    peers = {size: isolated(_peer, arguments, size) for size in arguments.batch_sizes}
-    for size, (seconds, accuracy) in peers.items():
-        print_row(f"the harness, {size} at once", f"{seconds:.1f}", f"{accuracy:.3f}", "")
-    for name, same_shots in {"lm-zoo": False, "lm-zoo, --same_shots": True}.items():
-        seconds, accuracy = isolated(_ours, arguments, same_shots)
-        ratio = min(peers.values())[0] / seconds
-        print_row(name, f"{seconds:.1f}", f"{accuracy:.3f}", f"{ratio:.2f}x")
+    print_header("contestant", "seconds", "accuracy", "peak GB", "against the peer's best")
+    runs = {
+        f"the harness, {size} at once": measured(_peer, arguments, size)
+        for size in arguments.batch_sizes
+    }
+    best = min(seconds for (seconds, _), _ in runs.values())
+    runs["lm-zoo"] = measured(_ours, arguments, False)
+    runs["lm-zoo, --same_shots"] = measured(_ours, arguments, True)
+    for name, ((seconds, accuracy), peak) in runs.items():
+        print_row(
+            name, f"{seconds:.1f}", f"{accuracy:.3f}", f"{peak:.1f}", f"{best / seconds:.2f}x"
+        )
 
 
 def harness_task(name: str, valid: Path, train: Path | None = None) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 
 import lm_zoo
 from lm_zoo.config import Config
-from scripts.benchmark.harness import isolated, print_header, print_row
+from scripts.benchmark.harness import measured, print_header, print_row
 
 PEERS: dict[str, dict[str, Any]] = {
     "bf16": {"bf16": True, "train_sampling_strategy": "group_by_length"},
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", type=Path, required=True, help="GLUE's MRPC folder")
     parser.add_argument("--epochs", type=float, default=2)
     parser.add_argument("--learning_rate", type=float, default=5e-5)
-    parser.add_argument("--peers", nargs="+", choices=PEERS, default=["bf16"])
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=["bf16"])
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -32,12 +32,43 @@ def run(arguments: argparse.Namespace) -> None:
     }
     config = lm_zoo.load_config("finetune/classify", files | {"epochs": arguments.epochs})
     config.evaluations, config.optimizer.learning_rate = 1, arguments.learning_rate
-    print_header("contestant", "seconds", "dev accuracy", "lm-zoo's speed")
-    ours, accuracy = isolated(_ours, config)
-    print_row("lm-zoo", f"{ours:.0f}", f"{accuracy:.4f}", "")
+    print_header("contestant", "seconds", "dev accuracy", "peak GB", "lm-zoo's speed")
+    (ours, accuracy), peak = measured(_ours, config)
+    print_row("lm-zoo", f"{ours:.0f}", f"{accuracy:.4f}", f"{peak:.1f}", "")
     for name in arguments.peers:
-        seconds, accuracy = isolated(_peer, config, name)
-        print_row(f"Trainer, {name}", f"{seconds:.0f}", f"{accuracy:.4f}", f"{seconds / ours:.2f}x")
+        (seconds, accuracy), peak = measured(_peer, config, name)
+        print_row(
+            f"Trainer, {name}",
+            f"{seconds:.0f}",
+            f"{accuracy:.4f}",
+            f"{peak:.1f}",
+            f"{seconds / ours:.2f}x",
+        )
+
+
+def trainer_settings(config: Config, folder: str, name: str) -> Any:
+    """Batches of like length, padded only to their longest, with fused AdamW."""
+    import torch
+    import transformers
+
+    optimizer = config.optimizer
+    transformers.set_seed(config.seed)
+    return transformers.TrainingArguments(
+        folder,
+        per_device_train_batch_size=config.batch_size,
+        per_device_eval_batch_size=config.batch_size,
+        num_train_epochs=config.epochs or 0,
+        learning_rate=optimizer.learning_rate,
+        weight_decay=optimizer.weight_decay,
+        adam_beta2=optimizer.beta2,
+        adam_epsilon=optimizer.epsilon,
+        warmup_steps=optimizer.warmup_fraction,
+        optim="adamw_torch_fused",
+        use_cpu=not torch.cuda.is_available(),
+        disable_tqdm=True,
+        report_to=[],
+        **PEERS[name],
+    )
 
 
 def _ours(config: Config) -> tuple[float, float]:
@@ -48,12 +79,10 @@ def _ours(config: Config) -> tuple[float, float]:
 
 
 def _peer(config: Config, name: str) -> tuple[float, float]:
-    """Batches of like length, padded only to their longest, with fused AdamW."""
     started = time.perf_counter()
-    import torch
     import transformers
 
-    source, optimizer = str(config.init).removeprefix("hf:"), config.optimizer
+    source = str(config.init).removeprefix("hf:")
     reader: Any = transformers.AutoTokenizer.from_pretrained(source)
 
     def examples(path: Any) -> list[dict[str, Any]]:
@@ -64,22 +93,7 @@ def _peer(config: Config, name: str) -> tuple[float, float]:
             ]
 
     with tempfile.TemporaryDirectory() as folder:
-        transformers.set_seed(config.seed)
-        settings = transformers.TrainingArguments(
-            folder,
-            per_device_train_batch_size=config.batch_size,
-            per_device_eval_batch_size=config.batch_size,
-            num_train_epochs=config.epochs or 0,
-            learning_rate=optimizer.learning_rate,
-            weight_decay=optimizer.weight_decay,
-            adam_epsilon=optimizer.epsilon,
-            warmup_steps=optimizer.warmup_fraction,
-            optim="adamw_torch_fused",
-            use_cpu=not torch.cuda.is_available(),
-            disable_tqdm=True,
-            report_to=[],
-            **PEERS[name],
-        )
+        settings = trainer_settings(config, folder, name)
         trainer = transformers.Trainer(
             transformers.AutoModelForSequenceClassification.from_pretrained(source),
             settings,

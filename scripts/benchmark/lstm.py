@@ -7,7 +7,7 @@ import numpy as np
 
 import lm_zoo
 from lm_zoo.config import Config
-from scripts.benchmark.harness import isolated, print_header, print_row, time_steps
+from scripts.benchmark.harness import measured, print_header, print_row, time_steps
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,12 +18,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     config = lm_zoo.load_config(f"lstm/{arguments.size}", {"steps": 10_000}).resolve()
     config.fit_vocabulary(config.tokenizer.vocab_size)
-    tokens, ours = config.batch_size * config.seq_len, isolated(_ours, config, arguments.seconds)
-    print_header("contestant", "tokens a second", "lm-zoo's speed")
-    print_row("lm-zoo", f"{tokens / ours:,.0f}", "")
+    tokens, runs = config.batch_size * config.seq_len, {}
+    runs["lm-zoo"] = measured(_ours, config, arguments.seconds)
     for dtype in ("float32", "bfloat16"):
-        seconds = isolated(_peer, config, dtype, arguments.seconds)
-        print_row(f"nn.LSTM, {dtype}", f"{tokens / seconds:,.0f}", f"{seconds / ours:.2f}x")
+        runs[f"nn.LSTM, {dtype}"] = measured(_peer, config, dtype, arguments.seconds)
+    print_header("contestant", "tokens a second", "peak GB", "lm-zoo's speed")
+    for name, (seconds, peak) in runs.items():
+        ratio = seconds / runs["lm-zoo"][0]
+        print_row(name, f"{tokens / seconds:,.0f}", f"{peak:.1f}", f"{ratio:.2f}x")
 
 
 def _ours(config: Config, seconds: float) -> float:

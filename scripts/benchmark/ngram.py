@@ -2,15 +2,12 @@
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import lm_zoo
-from scripts.benchmark.harness import isolated, print_header, print_row
+from scripts.benchmark.harness import measured, print_header, print_row, time_command
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,26 +22,19 @@ def run(arguments: argparse.Namespace) -> None:
         workdir, arpa = Path(scratch, "run"), Path(scratch, "model.arpa")
         flags = [f"--config.data.train={arguments.data}", f"--config.model.order={arguments.order}"]
         flags += [f"--config.data.cache={scratch}/cache", f"--workdir={workdir}"]
-        seconds, peak, result = _command("train", "--config=ngram/kneser_ney", *flags)
-        words = result["tokens"] - _sentences(workdir)
-        more, later_peak, _ = _command("export", f"--model={workdir}", f"--out={arpa}")
+        seconds, peak, result = time_command("train", "--json", "--config=ngram/kneser_ney", *flags)
+        words = json.loads(result)["tokens"] - _sentences(workdir)
+        more, later_peak, _ = time_command("export", f"--model={workdir}", f"--out={arpa}")
         print_header(f"{words:,} words, to", "seconds", "words a second", "peak GB")
         for name, total, most in (
             ("a workdir", seconds, peak),
             ("ARPA", seconds + more, later_peak),
         ):
             print_row(name, f"{total:.1f}", f"{words / total:,.0f}", f"{max(peak, most):.2f}")
-        print_header("contestant", "seconds to load", "to score", "perplexity")
+        print_header("contestant", "seconds to load", "to score", "perplexity", "peak GB")
         for name, score, model in (("lm-zoo", _ours, workdir), ("kenlm", _kenlm, arpa)):
-            print_row(name, *(f"{x:.3f}" for x in isolated(score, model, arguments.test)))
-
-
-def _command(*arguments: str) -> tuple[float, float, dict[str, int]]:
-    started, command = time.perf_counter(), [sys.executable, "-m", "lm_zoo", *arguments, "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        assert process.stdout
-        result, usage = json.load(process.stdout), os.wait4(process.pid, 0)[2]
-    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9, result
+            found, peak = measured(score, model, arguments.test)
+            print_row(name, *(f"{x:.3f}" for x in (*found, peak)))
 
 
 def _sentences(workdir: Path) -> int:

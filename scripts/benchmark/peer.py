@@ -23,7 +23,9 @@ Tensors = dict[str, torch.Tensor]
 
 def build(config: Config) -> Any:
     size = config.model.vocab_size
-    _, settings = write_model(dataclasses.replace(config.model, vocab_size=size + -size % 128))
+    # transformers has no banded GPT-3, so there the peer does a little more attention than we do.
+    changes: Any = {"vocab_size": size + -size % 128, "window": None, "alternate_window": False}
+    _, settings = write_model(dataclasses.replace(config.model, **changes))
     for key in settings:
         if settings[key] == "gelu_new":
             settings[key] = "gelu_pytorch_tanh"  # the same function, in one kernel

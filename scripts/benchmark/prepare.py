@@ -1,15 +1,13 @@
 """Time and memory of `lm-zoo prepare` at two sizes, beside the tokenizer's own batch speed."""
 
 import argparse
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import tokenizers
 
-from scripts.benchmark.harness import print_header, print_row
+from scripts.benchmark.harness import print_header, print_row, time_command
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,17 +42,9 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _prepare(source: Path, cache: Path, *flags: str) -> tuple[float, float]:
     """Seconds and peak megabytes of the whole command."""
-    command = [sys.executable, "-m", "lm_zoo", "prepare", "--config=modern/tiny", *flags]
-    command += [f"--config.data.train={source}", f"--config.data.cache={cache}"]
-    # A child's peak starts from its parent's size, so a small go-between does the measuring.
-    measure = (
-        "import resource, subprocess, sys;"
-        "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    started = time.perf_counter()
-    peak = int(subprocess.check_output([sys.executable, "-c", measure, *command]))
-    return time.perf_counter() - started, peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    paths = (f"--config.data.train={source}", f"--config.data.cache={cache}")
+    seconds, peak, _ = time_command("prepare", "--config=modern/tiny", *flags, *paths)
+    return seconds, 1000 * peak
 
 
 def _own_speed(path: Path, text: str) -> float:

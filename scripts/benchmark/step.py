@@ -10,7 +10,9 @@ from lm_zoo.config import Config
 from lm_zoo.data.batches import Batch
 from lm_zoo.data.config import TOKENIZER_KINDS, DataConfig, TokenizerConfig
 from lm_zoo.data.tokenizer import Tokenizer
-from scripts.benchmark.harness import isolated, print_header, print_row, time_steps
+from lm_zoo.phases import PhaseConfig
+from lm_zoo.training.config import ParallelConfig
+from scripts.benchmark.harness import isolated, measured, print_header, print_row, time_steps
 
 SMALL = {"model.layers": 4, "model.width": 256, "model.vocab_size": 8192}
 SHAPES: dict[str, tuple[str, dict[str, int], int, int]] = {  # and the rows on a CPU and a GPU
@@ -20,6 +22,9 @@ SHAPES: dict[str, tuple[str, dict[str, int], int, int]] = {  # and the rows on a
     "bert": ("bert/base", {"seq_len": 128, "micro_batch_size": 256}, 16, 256),
     "bart-4x256": ("bart/tiny", {**SMALL, "seq_len": 256}, 8, 8),
     "bart": ("bart/base", {}, 4, 64),
+    "bert-large": ("bert/large", {"seq_len": 512, "micro_batch_size": 64}, 1, 256),
+    "bart-large": ("bart/large", {"seq_len": 1024, "micro_batch_size": 16}, 1, 64),
+    "gpt3-1.3b": ("gpt3/1.3b", {"micro_batch_size": 4, "model.remat": False}, 1, 32),
 }
 PEERS = {"float32": "float32", "bf16": "bf16 autocast", "compiled": "bf16, torch.compile"}
 
@@ -38,6 +43,7 @@ def shaped(shape: str, dropout: float) -> Config:
     name, changes, cpu_rows, gpu_rows = SHAPES[shape]
     config = load_config(name, changes)
     config.batch_size = gpu_rows if hardware.accelerator() else cpu_rows
+    config.parallel, config.phases = ParallelConfig(), PhaseConfig()
     config.model.dropout, config.data = dropout, DataConfig(sentences=config.data.sentences)
     config.tokenizer = TokenizerConfig(TOKENIZER_KINDS.get(config.objective, "bpe"), 8192)
     return config.resolve()
@@ -53,21 +59,29 @@ def run(arguments: argparse.Namespace) -> None:
     # Turns alternate, and each contestant keeps its best, because a shared machine's speed drifts.
     timings: dict[str, list[Any]] = {name: [] for name in ("ours", *arguments.peers)}
     for _ in range(arguments.rounds):
-        *timing, how = isolated(time_ours, config, batch, tokenizer, arguments.seconds)
-        timings["ours"].append(timing)
+        (*timing, how), peak = measured(time_ours, config, batch, tokenizer, arguments.seconds)
+        timings["ours"].append((*timing, peak))
         for mode in arguments.peers:
-            timings[mode].append(isolated(time_peer, config, batch, mode, arguments.seconds))
+            timing, peak = measured(time_peer, config, batch, mode, arguments.seconds)
+            timings[mode].append((*timing, peak))
 
     print(
         f"{arguments.shape}, {config.batch_size} x {config.seq_len}, {tokens} real tokens, {how}\n"
     )
-    print_header("contestant", "first step, s", "tokens/s", "slowest round", "ours is")
-    speeds = {name: [tokens / seconds for _, seconds in runs] for name, runs in timings.items()}
+    print_header("contestant", "first step, s", "tokens/s", "slowest round", "peak GB", "ours is")
+    speeds = {name: [tokens / seconds for _, seconds, _ in runs] for name, runs in timings.items()}
     for name, runs in timings.items():
         label = f"transformers, {PEERS[name]}" if name in PEERS else "lm-zoo"
         best, worst = max(speeds[name]), min(speeds[name])
         ratio = f"{max(speeds['ours']) / best:.2f}x" if name in PEERS else ""
-        print_row(label, f"{min(runs)[0]:.1f}", f"{best:,.0f}", f"{worst:,.0f}", ratio)
+        print_row(
+            label,
+            f"{min(runs)[0]:.1f}",
+            f"{best:,.0f}",
+            f"{worst:,.0f}",
+            f"{runs[0][2]:.1f}",
+            ratio,
+        )
 
 
 def real_batch(config: Config) -> tuple[Batch, Tokenizer]:
@@ -91,6 +105,8 @@ def time_ours(
     from lm_zoo.models.build import build_module, choose_dtype
     from lm_zoo.models.kernels import choose_kernel
     from lm_zoo.objectives.build import build_objective
+    from lm_zoo.scaling.chips import utilisation
+    from lm_zoo.scaling.costs import Costs
     from lm_zoo.training.placement import Placement
     from lm_zoo.training.trainer import Trainer
 
@@ -103,7 +119,10 @@ def time_ours(
     trainer.start()
     kernel, _ = choose_kernel(config.dtype, config.seq_len, model.head_size, model.dropout)
     how = f"{device.device_kind}, jax {jax.__version__}, {config.dtype}, {kernel} attention"
-    return *time_steps(lambda: trainer.update(batch), jax.block_until_ready, seconds), how
+    first, later = time_steps(lambda: trainer.update(batch), jax.block_until_ready, seconds)
+    if per_flop := utilisation(config.batch_size * config.seq_len / later, device.device_kind, 1):
+        how += f", MFU {per_flop * Costs(config).flops_per_token(config.seq_len):.1%}"
+    return first, later, how
 
 
 def time_peer(config: Config, batch: Batch, mode: str, seconds: float) -> tuple[float, float]:

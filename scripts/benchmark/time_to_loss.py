@@ -4,6 +4,7 @@ import argparse
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import lm_zoo
 from lm_zoo.config import Config
@@ -21,7 +22,7 @@ BASELINE = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--data", type=Path, required=True, help="a folder of .txt books")
+    parser.add_argument("--data", type=Path, help="a folder of .txt books; or the built-in text")
     parser.add_argument("--seconds", type=float, default=240.0, help="the baseline's budget")
     parser.add_argument("--speedups", type=float, nargs="+", default=[3.3, 4.2, 5.0])
     about = "validate on the books set aside for tuning, and leave the final ones unseen"
@@ -30,20 +31,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     """The baseline's schedule follows the clock; ours is fitted from a timing of its step."""
-    books = sorted(map(str, arguments.data.glob("*.txt")))
-    tuning, final = books[5::23], books[16::23]
-    data = {
-        "data.train": [book for book in books if book not in tuning + final],
-        "data.valid": tuning if arguments.tuning else final,
+    data: dict[str, Any] = {
         "eval_tokens": None,
         "eval_every": 0,
         "checkpoint_every": 0,
         "log_every": 1,
     }
+    if arguments.data:
+        books = sorted(map(str, arguments.data.glob("*.txt")))
+        tuning, final = books[5::23], books[16::23]
+        data["data.train"] = [book for book in books if book not in tuning + final]
+        data["data.valid"] = tuning if arguments.tuning else final
     baseline = lm_zoo.load_config("gpt2/tiny", BASELINE | data).resolve()
     modern = lm_zoo.load_config("modern/tiny", data).resolve()
     lm_zoo.prepare(baseline)  # both have the same tokenizer, and so the same cache
-    print("Validating on", ", ".join(Path(book).stem for book in baseline.data.valid or []), "\n")
+    names = [Path(book).stem for book in baseline.data.valid or ["a held-out slice"]]
+    print("Validating on", ", ".join(names), "\n")
     print_header("recipe", "steps", "seconds", "with compilation", "validation loss", "speed-up")
 
     steps, seconds, cold, loss = isolated(_train_peer, baseline, arguments.seconds)

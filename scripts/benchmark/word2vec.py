@@ -9,7 +9,7 @@ from pathlib import Path
 
 import lm_zoo
 from lm_zoo.data.words import PATTERNS
-from scripts.benchmark.harness import isolated, print_header, print_row
+from scripts.benchmark.harness import measured, print_header, print_row
 
 VARIANTS = ("skipgram", "cbow", "skipgram+tree", "cbow+tree")
 TASKS = {
@@ -28,19 +28,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    print_header("variant", "contestant", "seconds", "analogy", "WordSim-353", "SimLex-999")
+    print_header(
+        "variant", "contestant", "seconds", "peak GB", "analogy", "WordSim-353", "SimLex-999"
+    )
     for variant in arguments.variants:
         for name, train in (("lm-zoo", _ours), ("gensim", _gensim)):
             with tempfile.TemporaryDirectory() as scratch:
                 out = Path(scratch, "vectors.bin")
-                seconds, model = isolated(train, arguments, variant, out), lm_zoo.load(out)
+                (seconds, peak), model = measured(train, arguments, variant, out), lm_zoo.load(out)
             scores = (
                 model.evaluate(
                     "analogy" if key == "accuracy" else "similarity", arguments.tasks / x
                 )[key]
                 for x, key in TASKS.items()
             )
-            print_row(variant, name, f"{seconds:.1f}", *(f"{x:.3f}" for x in scores))
+            print_row(variant, name, f"{seconds:.1f}", f"{peak:.1f}", *(f"{x:.3f}" for x in scores))
 
 
 def _ours(arguments: argparse.Namespace, variant: str, out: Path) -> float:
