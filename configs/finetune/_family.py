@@ -34,7 +34,7 @@ def finetune(objective: str, data: DataConfig, init: str = BERT) -> Config:
         eval_every=0,
         evaluations=3,
         checkpoint_every=0,
-        keep_checkpoints=1,
+        keep_checkpoints=2,
     )
 
 

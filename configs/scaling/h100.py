@@ -18,7 +18,7 @@ def get_config() -> Config:
     config.optimizer.learning_rate = 0.03
     config.batch_size, config.seq_len = 64, 512
     config.eval_every, config.eval_tokens = 0, 2_097_152
-    config.checkpoint_every, config.keep_checkpoints = 0, 1
+    config.checkpoint_every, config.keep_checkpoints = 0, 2
     config.parallel.chips = "h100:1"
     config.sweep = SweepConfig(budgets=[4e14, 8e14, 1.6e15, 3.2e15], batch_exponent=0.0)
     return config

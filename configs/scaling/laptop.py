@@ -21,7 +21,7 @@ def get_config() -> Config:
     config.optimizer.schedule, config.optimizer.final_rate_scale = "cosine", 0.1
     config.batch_size, config.seq_len = 16, 128
     config.log_every, config.eval_every, config.eval_tokens = 20, 0, 262_144
-    config.checkpoint_every, config.checkpoint_minutes, config.keep_checkpoints = 0, 1.0, 1
+    config.checkpoint_every, config.checkpoint_minutes, config.keep_checkpoints = 0, 1.0, 2
     config.sweep = SweepConfig(
         sizes=[12 * LAYERS * width**2 for width in (32, 48, 64, 96, 128)],
         budgets=[3e12, 6e12, 9e12, 12e12],  # close together, or branching would save little

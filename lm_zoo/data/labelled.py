@@ -91,7 +91,8 @@ def _classified(part: Part, config: DataConfig, labelled: bool) -> Iterator[Exam
             return
     for row, (text, second, label) in _with_columns(part, config, labelled):
         name = label_text(row.text(label), config, row.where) if label else None
-        name = None if second and name == "-" else name  # SNLI's mark for a pair with no label
+        if name == "-" and (second or not row.text(text).strip()):
+            name = None  # SNLI's mark for a pair with no label, or a sheet's for an empty row
         yield Example(row.text(text), second and row.text(second), name)
 
 
@@ -183,8 +184,8 @@ def _with_columns(
         pair = next((pair for pair in _PAIRS if unused >= set(pair)), None)
         if pair and (text in pair or text not in first):
             text, second = pair
-        elif text not in first and len(others) == 1:
-            text = others[0]
+        elif text not in first and (len(others) == 1 or "sentence" in others):
+            text = "sentence" if "sentence" in others else others[0]
     first.value(text, way_out.format("column"))
     texts = " and ".join(map(repr, filter(None, (text, second))))
     log.info("%s: texts from %s%s", part.name, texts, f", labels from {label!r}" * labelled)

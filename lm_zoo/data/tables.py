@@ -82,7 +82,10 @@ def split_table(
         for row in rows:
             if any(map(str.strip, row)):
                 if any(row[len(header) :]):
-                    raise csv.Error(f"{len(row)} cells under a header of {len(header)}")
+                    raise csv.Error(
+                        f"{len(row)} cells under a header of {len(header)}; "
+                        f"line {header_number} must be the header, with no title above it"
+                    )
                 # Tab-separated text is often unquoted, where a stray " would swallow whole rows.
                 doubtful = quoted is None and separator == "\t"
                 if doubtful and any("\n" in cell and "\t" in cell for cell in row):

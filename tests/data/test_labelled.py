@@ -165,6 +165,12 @@ def test_a_folder_of_several_splits_is_not_merged(tmp_path):
         read_examples("classify", str(tmp_path), DataConfig())
 
 
+def test_a_title_is_named_as_the_cause_and_a_further_column_changes_nothing(tmp_path):
+    with pytest.raises(lm_zoo.UserError, match="line 1 must be the header"):
+        read(tmp_path, "a.csv", "Exported today\ntext,label\na,1\n")
+    assert read(tmp_path, "a.tsv", "notes\tsentence\tlabel\nx\ta\t1\n")[0].text == "a"
+
+
 def test_a_minus_is_a_label_except_among_pairs(tmp_path):
     found = read(tmp_path, "signs.csv", "text,label\na,+\nb,-\n")
     assert [example.label for example in found] == ["+", "-"]

@@ -39,7 +39,7 @@ def make(folder):
     (folder / "expected.json").write_text(json.dumps(expected, indent=1))
     for name in ("scratch", "backbone", "cache/.fingerprints"):
         shutil.rmtree(folder / name, ignore_errors=True)
-    for record in folder.rglob("config.json"):
+    for record in (*folder.rglob("config.json"), *folder.rglob("commit_success.txt")):
         record.write_text(record.read_text().replace(str(folder), "/elsewhere"))
 
 
