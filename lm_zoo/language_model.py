@@ -1,5 +1,6 @@
 """An opened neural model, which generates, predicts and scores."""
 
+import copy
 import dataclasses
 import functools
 import logging
@@ -123,7 +124,7 @@ class LanguageModel(Trained):
         writer, chat = self.writer, chat_format(self.config, self.tokenizer)
         if not self.config.chat_template:
             log.warning("This model has no chat template, so it may ramble; align/sft teaches one")
-        return Conversation(writer, chat, KeptCache(writer.reader, self._jit), system, **options)
+        return Conversation(writer, chat, copy.copy(self._empty_cache), system, **options)
 
     def score_answers(self, exchanges: Sequence[Exchange], options: EvalConfig) -> dict[str, Any]:
         from lm_zoo.evaluation.alignment import score_answers
@@ -304,6 +305,11 @@ class LanguageModel(Trained):
     @property
     def _jit(self) -> Any:
         return self.mesh.jit if self.mesh else jax.jit
+
+    @functools.cached_property
+    def _empty_cache(self) -> KeptCache:
+        """Its copies share what it compiles."""
+        return KeptCache(self.writer.reader, self._jit)
 
     @functools.cached_property
     def _embedder(self) -> Embedder:

@@ -55,6 +55,8 @@ class Beams:
 
         open_BK, kept_BK = jax.lax.top_k(jnp.where(ends_BC, -jnp.inf, totals_BC), width)
         hopeless_B = open_BK[:, 0] / divisor <= ended_BK[:, -1]  # judged at its present length
+        seated = (each_B[:, None], _seats(parents_BC[each_B[:, None], kept_BK] % width))
+        open_BK, kept_BK = open_BK[seated], kept_BK[seated]
         enough_B = self.early_stopping & (ended_BK[:, -1] > -jnp.inf)
         found = Found(
             tokens_BN=jnp.where(better_B[:, None], text_BN, found.tokens_BN),
@@ -65,3 +67,12 @@ class Beams:
         )
         kept = (each_B[:, None], kept_BK)
         return found, tokens_BC[kept].ravel(), parents_BC[kept].ravel()
+
+
+def _seats(parents_BK: jax.Array) -> jax.Array:
+    """Which beam takes each row. A first child has its parent's, whose cache then stays put."""
+    is_child_BKK = jnp.arange(parents_BK.shape[1])[:, None] == parents_BK[:, None]
+    is_first_BK = (is_child_BKK & (is_child_BKK.cumsum(2) == 1)).any(1)
+    is_taken_BK, others_BK = is_child_BKK.any(2), jnp.argsort(is_first_BK, axis=1)
+    spare_BK = jnp.take_along_axis(others_BK, ((~is_taken_BK).cumsum(1) - 1).clip(0), axis=1)
+    return jnp.where(is_taken_BK, is_child_BKK.argmax(2), spare_BK)

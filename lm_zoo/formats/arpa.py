@@ -17,7 +17,7 @@ from lm_zoo.data.words import END_OF_WORDS, UNKNOWN
 from lm_zoo.errors import UserError, require
 from lm_zoo.formats.text_files import new_file, reading_text
 from lm_zoo.ngram.table import NGrams
-from lm_zoo.threads import in_threads
+from lm_zoo.threads import ahead, count_cores
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,8 @@ ROWS = 2**16
 
 def write_arpa(table: NGrams, vocabulary: list[str], unknown_id: int | None, path: Path) -> None:
     """`vocabulary` is by id."""
-    words = pa.array([*_spelt(vocabulary, table.end_id, unknown_id), START], pa.large_string())
+    spelt = [*_spelt(vocabulary, table.end_id, unknown_id), START]
+    words = [pa.array([before + x for x in spelt], pa.large_string()) for before in "\t "]
     with new_file(path) as file:
         sizes = [len(keys) + (index == 0) for index, keys in enumerate(table.keys)]
         counts = "".join(f"ngram {order}={size}\n" for order, size in enumerate(sizes, 1))
@@ -39,13 +40,14 @@ def write_arpa(table: NGrams, vocabulary: list[str], unknown_id: int | None, pat
                 backoffs = [f"{x[table.end_id].clip(NEVER):.9g}" for x in table.log_backoffs[:1]]
                 file.write("\t".join([f"{NEVER:g}", START, *backoffs]).encode() + b"\n")
             starts, rows = range(0, len(keys), ROWS), functools.partial(_rows, table, words, order)
-            for first in range(0, len(starts), 32):
-                for text in in_threads(rows, starts[first : first + 32]):
-                    file.write(text)
+            for text in ahead(rows, starts, 2 * min(count_cores(), 8)):
+                file.write(text)
         file.write(b"\n\\end\\\n")
 
 
-def _rows(table: NGrams, words: pa.Array, order: int, start: int) -> pa.Buffer:
+def _rows(table: NGrams, words: list[pa.Array], order: int, start: int) -> pa.Buffer:
+    """`words` holds each word behind a tab, and behind a space."""
+
     def text(value: str) -> pa.Scalar:
         return pa.scalar(value, pa.large_string())
 
@@ -55,14 +57,16 @@ def _rows(table: NGrams, words: pa.Array, order: int, start: int) -> pa.Buffer:
     span = slice(start, start + ROWS)
     ids = table.words(order, span)
     if order > 1:
-        ids[0] = np.where(ids[0] == table.end_id, len(words) - 1, ids[0])
+        ids[0] = np.where(ids[0] == table.end_id, len(words[0]) - 1, ids[0])
     cells = [digits(table.log_probabilities[order - 1][span])]
-    for index, column in enumerate(ids):
-        cells += [text(" " if index else "\t"), words.take(column)]
-    if order < table.order:
+    cells += [words[index > 0].take(column) for index, column in enumerate(ids)]
+    ending = text("\n")
+    if order < table.order:  # few back-offs are distinct, and digits are the slow part
         backoffs = np.where(ids[-1] == table.end_id, 0, table.log_backoffs[order - 1][span])
-        cells += [text("\t"), digits(backoffs)]
-    lines = pc.binary_join_element_wise(*cells, text("\n"), text(""))
+        known = pa.array(backoffs).dictionary_encode()
+        written = (text("\t"), digits(known.dictionary.to_numpy()), ending, text(""))
+        ending = pc.binary_join_element_wise(*written).take(known.indices)
+    lines = pc.binary_join_element_wise(*cells, ending, text(""))
     _, offsets, content = lines.buffers()
     return content[: np.frombuffer(offsets, np.int64)[len(lines)]]
 

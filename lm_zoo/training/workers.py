@@ -49,7 +49,7 @@ def _serve() -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     requests, results, sys.stdout = sys.stdin.buffer, sys.stdout.buffer, sys.stderr
     function = pickle.load(requests)
-    while requests.peek(1):  # type: ignore[attr-defined]
+    while requests.peek(1):  # type: ignore[union-attr]
         try:
             result = function(*pickle.load(requests))
         except Exception as error:

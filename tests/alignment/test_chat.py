@@ -47,6 +47,8 @@ def test_a_kept_cache_gives_the_plain_answers_and_reads_little_twice(
     with pytest.raises(lm_zoo.UserError, match="the model reads 256; shorten it"):
         conversation.reply("word " * 300)
     assert len(conversation.messages) == 17
+    fresh = model.chat().cache
+    assert (fresh.ids, fresh._extend) == ([], conversation.cache._extend)  # which has compiled
 
 
 def test_the_command_takes_a_line_for_each_turn(tuned):
