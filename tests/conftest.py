@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import tempfile
@@ -33,6 +34,9 @@ def examples(request):
 def pytest_configure(config):
     import hypothesis
 
+    from lm_zoo.cli.process import GC_THRESHOLDS
+
+    gc.set_threshold(*GC_THRESHOLDS)
     hypothesis.settings.register_profile(
         "quick", derandomize=True, max_examples=60, deadline=None, database=None
     )

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import gc
 import logging
 import mmap
 import os
@@ -16,6 +17,8 @@ from lm_zoo import hardware, hosts
 from lm_zoo.storage import cache_home
 
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -2, -4, -8
+# Importing and tracing make millions of objects, and Python would look for cycles after every 700.
+GC_THRESHOLDS = (50_000, 20, 20)
 
 
 class _CurrentStderr(logging.Handler):
@@ -52,6 +55,7 @@ def tune_for_jax() -> None:
 
 
 def set_jax_defaults() -> None:
+    gc.set_threshold(*GC_THRESHOLDS)
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_home() / "compiled"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.3")
     os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.9")  # as `plan` assumes of a GPU

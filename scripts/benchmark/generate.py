@@ -1,6 +1,7 @@
 """Greedy and beam generation, beside transformers' `generate`."""
 
 import argparse
+import functools
 import time
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import lm_zoo
+from lm_zoo import hardware
 from lm_zoo.config import Config
 from scripts.benchmark.harness import measured, print_header, print_row
 
@@ -29,11 +31,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     """Every text runs to its full length, and reading the prompt is timed too."""
-    contestants = {
+    contestants: dict[str, tuple[Any, str]] = {
         "transformers, float32": (_peer, "float32"),
         "transformers, bf16": (_peer, "bfloat16"),
-        "lm-zoo": (_ours, "bfloat16"),
     }
+    if hardware.accelerator():  # with a static cache, `generate` compiles its step
+        compiled = functools.partial(_peer, cache="static")
+        contestants["transformers, bf16, static cache"] = (compiled, "bfloat16")
+    contestants["lm-zoo"] = (_ours, "bfloat16")
     found = {name: measured(_time, arguments, *how) for name, how in contestants.items()}
     exact = found["transformers, float32"][0]
     print_header("case", "contestant", "first call, s", "tokens/s", "as float32's", "GB", "ours is")
@@ -87,7 +92,7 @@ def _ours(arguments: argparse.Namespace, dtype: str) -> tuple[Write, Any]:
     return write, model.tokenizer.encode
 
 
-def _peer(arguments: argparse.Namespace, dtype: str) -> tuple[Write, Any]:
+def _peer(arguments: argparse.Namespace, dtype: str, cache: str | None = None) -> tuple[Write, Any]:
     import torch
     import transformers
 
@@ -104,9 +109,10 @@ def _peer(arguments: argparse.Namespace, dtype: str) -> tuple[Write, Any]:
     def write(prompts: list[list[int]], beams: int) -> list[list[int]]:
         inputs = torch.tensor(prompts, device=DEVICE)
         settings = {"min_new_tokens": count, "max_new_tokens": count, "num_beams": beams}
+        caching = {"use_cache": True, "cache_implementation": cache}
         with torch.inference_mode():
             found = model.generate(
-                inputs, attention_mask=torch.ones_like(inputs), use_cache=True, **settings
+                inputs, attention_mask=torch.ones_like(inputs), **caching, **settings
             )
         return found[:, inputs.shape[1] :].tolist()
 

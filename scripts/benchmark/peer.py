@@ -50,7 +50,11 @@ class Peer:
         ]
         betas = (recipe.beta1, recipe.beta2)
         self.optimizer = torch.optim.AdamW(groups, betas=betas, eps=recipe.epsilon, fused=True)
-        self.mean_loss = torch.compile(self._mean_loss) if mode == "compiled" else self._mean_loss
+        self.mean_loss = self._mean_loss
+        if mode == "compiled":  # CUDA graphs would overwrite the gradients of earlier micro-batches
+            is_whole = (config.micro_batch_size or config.batch_size) >= config.batch_size
+            how = "reduce-overhead" if DEVICE == "cuda" and is_whole else None
+            self.mean_loss = torch.compile(self._mean_loss, mode=how)
 
     def tensors(self, batch: Batch) -> Tensors:
         """transformers packs nothing, so each example gets a row, padded to the longest."""
