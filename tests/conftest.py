@@ -1,6 +1,7 @@
 import gc
 import json
 import os
+import re
 import tempfile
 from unittest import mock
 
@@ -12,6 +13,7 @@ _scratch = tempfile.TemporaryDirectory()
 os.environ["LM_ZOO_CACHE"] = _scratch.name
 if "PYTEST_XDIST_WORKER" not in os.environ:  # the workers share what they compile
     os.environ["JAX_COMPILATION_CACHE_DIR"] = os.path.join(_scratch.name, "compiled")
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # or PyTorch's threads spin on the other worker's core
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -41,9 +43,8 @@ def pytest_configure(config):
         "quick", derandomize=True, max_examples=60, deadline=None, database=None
     )
     hypothesis.settings.load_profile("quick")
-    if config.option.markexpr.startswith(
-        "not peer"
-    ):  # these models are tiny, so compiling dominates
+    if not re.search(r"(?<!not )\b(peer|real_data|gpu)", config.option.markexpr):
+        # The other tests' models are tiny, so compiling dominates.
         os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
     if config.option.markexpr != "gpu":
         os.environ["JAX_PLATFORMS"] = "cpu"

@@ -27,6 +27,7 @@ def unigram_loss(corpus):
 )
 def test_train_then_eval_then_generate(tmp_path, train, prompt):
     changes = {"data.train": str(DATA / train), "steps": 200, "eval_every": 0, "eval_tokens": None}
+    changes["model.layers"] = 2
     flags = [f"--config.{field}={value}" for field, value in changes.items()]
     out, _ = run("train", "--config=quickstart", f"--workdir={tmp_path}", "--json", *flags)
     valid_loss = json.loads(out)["valid_loss"]
