@@ -83,7 +83,8 @@ class Trainer:
         placement, shapes = self.placement, self._state_shapes(self.objective.module)
         carry = jax.eval_shape(lambda: self.objective.initial_carry(placement.batch_size))
         state = placement.abstract(shapes).replace(carry=placement.abstract_rows(carry))
-        return state, self._frozen, placement.abstract_rows(row), self._dropout_key
+        rows = placement.abstract_rows(jax.eval_shape(lambda x: x, row))  # in a device's dtypes
+        return state, self._frozen, rows, self._dropout_key
 
     def validate(self, tokens: TokenStream, batches: int | None = None) -> dict[str, float]:
         def totals() -> Iterator[tuple[Terms, Terms]]:

@@ -33,6 +33,7 @@ def wait_for_step(process, workdir, step):
         time.sleep(0.005)
 
 
+@pytest.mark.pods
 def test_three_fresh_processes_equal_one_across_warm_up_decay_and_epochs(tmp_path):
     (text := tmp_path / "short.txt").write_text(prose(700))
     run(*train_flags(text, tmp_path / "straight", DROPOUT))

@@ -51,6 +51,7 @@ def test_a_checkpoint_is_the_same_on_a_mesh_and_in_a_loop(book, trained, tmp_pat
     )
 
 
+@pytest.mark.pods
 def test_a_model_is_imported_sharded_and_gives_the_same_results(book, trained, tmp_path):
     whole = lm_zoo.load(trained)
     whole.export(tmp_path / "out")
