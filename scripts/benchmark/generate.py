@@ -11,6 +11,7 @@ import numpy as np
 import lm_zoo
 from lm_zoo import hardware
 from lm_zoo.config import Config
+from lm_zoo.models.config import DType
 from scripts.benchmark.harness import measured, print_header, print_row
 
 CASES = {"batch 1": (1, 1), "batch 16": (16, 1), "4 beams": (1, 4), "8 x 4 beams": (8, 4)}
@@ -31,14 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     """Every text runs to its full length, and reading the prompt is timed too."""
-    contestants: dict[str, tuple[Any, str]] = {
-        "transformers, float32": (_peer, "float32"),
-        "transformers, bf16": (_peer, "bfloat16"),
-    }
+    contestants: dict[str, tuple[Any, str]] = {"transformers, float32": (_peer, "float32")}
+    if hardware.accelerator() or hardware.cpu_multiplies_bfloat16():  # or it would take hours
+        contestants["transformers, bf16"] = (_peer, "bfloat16")
     if hardware.accelerator():  # with a static cache, `generate` compiles its step
         compiled = functools.partial(_peer, cache="static")
         contestants["transformers, bf16, static cache"] = (compiled, "bfloat16")
-    contestants["lm-zoo"] = (_ours, "bfloat16")
+    contestants["lm-zoo"] = (_ours, "auto")
     found = {name: measured(_time, arguments, *how) for name, how in contestants.items()}
     exact = found["transformers, float32"][0]
     print_header("case", "contestant", "first call, s", "tokens/s", "as float32's", "GB", "ours is")
@@ -68,7 +68,7 @@ def _random_config() -> Config:
     return lm_zoo.load_config("gpt2/small", {"model.vocab_size": 50_257}).resolve()
 
 
-def _ours(arguments: argparse.Namespace, dtype: str) -> tuple[Write, Any]:
+def _ours(arguments: argparse.Namespace, dtype: DType) -> tuple[Write, Any]:
     if arguments.model == "random":
         import jax
 
@@ -76,7 +76,7 @@ def _ours(arguments: argparse.Namespace, dtype: str) -> tuple[Write, Any]:
         from lm_zoo.data.words import END_OF_WORDS, UNKNOWN, word_backend
         from lm_zoo.models.build import build_module, initial_params
 
-        module = build_module((config := _random_config()).model, "bfloat16")
+        module = build_module((config := _random_config()).model, dtype)
         params = initial_params(module, jax.random.PRNGKey(0))
         model = lm_zoo.LanguageModel(module, params, config, None)
         words = [END_OF_WORDS, UNKNOWN, *map(str, range(config.model.vocab_size - 2))]

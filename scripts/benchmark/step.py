@@ -46,6 +46,7 @@ def shaped(shape: str, dropout: float) -> Config:
     config.parallel, config.phases = ParallelConfig(), PhaseConfig()
     config.model.dropout, config.data = dropout, DataConfig(sentences=config.data.sentences)
     config.tokenizer = TokenizerConfig(TOKENIZER_KINDS.get(config.objective, "bpe"), 8192)
+    config.steps, config.tokens = 100_000, None  # which only the schedule reads
     return config.resolve()
 
 
