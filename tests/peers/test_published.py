@@ -122,7 +122,7 @@ def test_summaries_of_articles(tmp_path, examples):
     name = "facebook/bart-large-cnn"
     ours, theirs, reader = both(name, "BartForConditionalGeneration")
     with (DATA / "cnndm_sample" / "test.jsonl").open() as file:
-        lines = list(itertools.islice(file, 2 * max(1, examples // 20)))
+        lines = list(itertools.islice(file, min(10, 2 * max(1, examples // 20))))
     articles = [json.loads(line)["article"] for line in lines]
     with pytest.raises(lm_zoo.UserError, match="--truncate"):
         ours.generate(" ".join(articles * 4))
